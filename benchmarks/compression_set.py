@@ -15,7 +15,7 @@ from sklearn.datasets import make_classification, make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_margins import MaxMarginSVC
-from sklearn_margins._estimators.classifier import record_of
+from sklearn_margins._estimators.record_holder import record_of
 
 from ._report import print_header, print_row
 

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sklearn_margins import BayesPointClassifier, MaxMarginSVC, bounds
-from sklearn_margins._estimators.classifier import record_of
+from sklearn_margins._estimators.record_holder import record_of
 
 from ._data import Split, load, parser
 from ._report import print_header, print_row

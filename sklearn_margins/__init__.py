@@ -34,6 +34,7 @@ from ._estimators.feature_map import KernelFeatureMap
 from ._estimators.perceptron import KernelPerceptronClassifier
 from ._estimators.svc import MaxMarginSVC
 from ._estimators.version_space import PosteriorDraws
+from ._local.classifier import LocalClassifier
 from ._selection.bound_search import BoundSearch
 from ._selection.bounded_pipeline import BoundedPipeline, make_bounded_pipeline
 from ._selection.certified import CertifiedClassifier
@@ -55,6 +56,7 @@ __all__ = [
     "CertifiedClassifier",
     "KernelFeatureMap",
     "KernelPerceptronClassifier",
+    "LocalClassifier",
     "MarginBoundaryDisplay",
     "MarginDistributionDisplay",
     "MaxMarginSVC",

@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import bounds
 from .._fitted.provenance import Caveat
-from .._fitted.record import Compression
+from .._fitted.record import Compression, FitRecord
 from .certificate import EXPECTATION
 from .subject import Subject
 from .theorem import FOREIGN, Finding, Request, Theorem
@@ -20,9 +20,9 @@ _SETUP_STAYS = "Only the other samples are left out in turn, and never a setup s
 
 
 def _no_compression(subject: Subject) -> str | None:
-    if not subject.has_record:
+    if not subject.fit_record:
         return FOREIGN
-    if subject.record.compression is None:
+    if subject.fit_record.compression is None:
         return "it cannot be rebuilt from a few of its training rows"
     return None
 
@@ -43,9 +43,15 @@ def _no_mistake_bound(subject: Subject) -> str | None:
     return _no_compression(subject)
 
 
+def _record_of(subject: Subject) -> FitRecord:
+    assert subject.fit_record is not None
+    return subject.fit_record
+
+
 def _scheme_of(subject: Subject) -> Compression:
-    assert subject.record.compression is not None
-    return subject.record.compression
+    compression = _record_of(subject).compression
+    assert compression is not None
+    return compression
 
 
 def _finding(subject: Subject, value: float, **facts: float) -> Finding:
@@ -60,12 +66,12 @@ def _stable_counts(subject: Subject) -> tuple[int, int]:
         return subject.pool.n_pool, subject.pool.n_picked
     size = _scheme_of(subject).stable_size
     assert size is not None
-    return subject.record.n_samples, int(size)
+    return _record_of(subject).n_samples, int(size)
 
 
 def _compression(request: Request) -> Finding:
     subject, compression = request.subject, _scheme_of(request.subject)
-    m, d, k = subject.record.n_samples, int(compression.size), int(compression.n_errors)
+    m, d, k = _record_of(subject).n_samples, int(compression.size), int(compression.n_errors)
     value = bounds.compression(m, d, k, **request.form)
     return _finding(subject, value, n_samples=m, n_kept=d, n_errors=k)
 
@@ -92,7 +98,7 @@ def _leave_one_out(request: Request) -> Finding:
     subject = request.subject
     m, d = _stable_counts(subject)
     if request.options["sharp"] and not subject.pool:
-        d = subject.record.leave_one_out_errors()
+        d = _record_of(subject).leave_one_out_errors()
     finding = _finding(subject, bounds.leave_one_out(m, d), n_samples=m, n_kept=d)
     caveats = list(finding.caveats)
     if subject.n_candidates > 1:

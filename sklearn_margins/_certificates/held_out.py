@@ -63,8 +63,8 @@ def too_many_matches(
 
 def _ask_model(subject: Subject, rows: Data) -> Verdict:
     model = subject.model
-    if subject.has_record:
-        provenance = subject.record.provenance
+    if subject.fit_record:
+        provenance = subject.fit_record.provenance
         return _compare(provenance.signatures, row_signatures(rows), provenance.signature_gap)
     if subject.pool:
         return _compare(subject.pool.signatures, row_signatures(rows))

@@ -23,7 +23,7 @@ _SOME_UNKNOWN = (
 
 def no_margins(subject: Subject) -> str | None:
     if not subject.has_record:
-        return FOREIGN
+        return subject.fit_record.why_no_margins if subject.fit_record else FOREIGN
     if not subject.record.has_margins:
         return subject.record.why_no_margins
     if not all(len(problem.rows) for problem in subject.problems):

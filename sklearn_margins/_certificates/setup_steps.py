@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fitted.record import TrainingRecord
+from .._fitted.record import FitRecord
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Floats, Indices
 
@@ -48,7 +48,7 @@ class Batch(NamedTuple):
         return np.allclose(found, expected, _SHARE_OF_SIZE, _SHARE_OF_SPREAD * spread)
 
 
-def were_fitted_together(steps: Steps, probes: Batch | None, record: TrainingRecord) -> bool:
+def were_fitted_together(steps: Steps, probes: Batch | None, record: FitRecord) -> bool:
     """Whether the model knows its setup samples, and was trained on what these steps give."""
     provenance = record.provenance
     if not len(provenance.setup_rows):
@@ -56,5 +56,5 @@ def were_fitted_together(steps: Steps, probes: Batch | None, record: TrainingRec
     if probes is None:  # a slice, or a Pipeline that was put together from fitted parts
         return not steps
     # Samples of weight 0 have no signature. They void the bounds by a caveat of their own.
-    lacks_signatures = len(provenance.signatures) != len(record.labels)
+    lacks_signatures = len(provenance.signatures) != record.n_given
     return lacks_signatures or probes.is_reproduced(steps, provenance.signatures)

@@ -23,11 +23,12 @@ from sklearn.random_projection import GaussianRandomProjection, SparseRandomProj
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._estimators.classifier import KernelClassifier, record_of
+from .._estimators.classifier import KernelClassifier
 from .._estimators.feature_map import KernelFeatureMap
+from .._estimators.record_holder import RecordHolder, record_of
 from .._fitted.outcomes import HoldOutRecord
 from .._fitted.provenance import Caveat
-from .._fitted.record import PoolRecord, ProblemMargins, TrainingRecord
+from .._fitted.record import FitRecord, PoolRecord, ProblemMargins, TrainingRecord
 from .._runtime.arrays import Data, Indices
 from .._runtime.threads import thread_pool
 from .setup_steps import FitsOnSetup, Steps, were_fitted_together
@@ -66,6 +67,10 @@ class PresetSearch:
     """The mark of a search of ours. It fixes its candidates before it sees a score."""
 
 
+class CutsIntoCells:
+    """The mark of ``LocalClassifier``. With one cell it has an ``estimator_``, and is no more."""
+
+
 class SelfCertifying:
     """The mark of ``CertifiedClassifier``. It has a ``PoolRecord`` or a ``HoldOutRecord``."""
 
@@ -96,19 +101,24 @@ class Subject:
         self.model = self._unwrap(estimator)
 
     @property
+    def fit_record(self) -> FitRecord | None:
+        """What the model knows of its fit, if it is one of ours and no mere wrapper."""
+        return record_of(self.model) if isinstance(self.model, RecordHolder) else None
+
+    @property
     def has_record(self) -> bool:
         """Whether the model is one of our kernel classifiers."""
         return isinstance(self.model, KernelClassifier)
 
     @property
     def record(self) -> TrainingRecord:
-        """What that classifier knows of its fit. Ask ``has_record`` first."""
+        """That classifier's record, which adds its margins. Ask ``has_record`` first."""
         return record_of(self.model)
 
     @property
     def setup_rows(self) -> Indices:
         """The positions in X of the setup samples, which the bounds do not count."""
-        return self.record.provenance.setup_rows if self.has_record else np.empty(0, np.int64)
+        return self.fit_record.provenance.setup_rows if self.fit_record else np.empty(0, np.int64)
 
     @property
     def n_setup(self) -> int:
@@ -142,9 +152,9 @@ class Subject:
     @cached_property
     def n_candidates(self) -> int:
         """How many models this one was chosen among."""
-        if not self.has_record:
+        if not self.fit_record:
             return self.n_searched
-        provenance = self.record.provenance
+        provenance = self.fit_record.provenance
         n_rivals = provenance.n_rivals if self._counts_rivals else 1
         return max(self.n_searched, n_rivals) * provenance.n_candidates
 
@@ -153,7 +163,7 @@ class Subject:
         """Whether a search could have chosen a model with bounds from its training samples."""
         if self.searches and not _is_preset(self.searches[0]):
             return False
-        if self.has_record or self.pool:
+        if self.fit_record or self.pool:
             return self.n_candidates > 1
         grids = [(search.get_params(), search.cv_results_["params"]) for search in self.searches]
         return self.n_candidates > 1 and _holds_our_classifier(grids)
@@ -169,11 +179,12 @@ class Subject:
             )
             for name, step in _learning_leaves(outer)
         ]
-        own = self.record.provenance.caveats if self.has_record else ()
+        own = self.fit_record.provenance.caveats if self.fit_record else ()
         needs_setup = self.n_setup or own or _learning_leaves(self.steps[len(outer) :])
         if self._bounded is not None and needs_setup and not self._was_fitted_whole:
             fitted.append(_FITTED_APART)
-        if self.has_record and not np.array_equal(self.model.classes_, self.record.classes):
+        classes = getattr(self.fit_record, "classes", None)
+        if classes is not None and not np.array_equal(self.model.classes_, classes):
             own = (*own, _RELABELLED)
         return tuple(dict.fromkeys((*fitted, *self._search_caveats, *own)))
 
@@ -186,13 +197,13 @@ class Subject:
     def _was_fitted_whole(self) -> bool:
         """Whether a ``BoundedPipeline``'s steps are still those that the model was fitted after."""
         steps, probes = self.steps[self._n_outer_steps :], record_of(self._bounded)
-        return self.has_record and were_fitted_together(steps, probes, self.record)
+        return self.fit_record is not None and were_fitted_together(steps, probes, self.fit_record)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         inner = self.model.estimator_.get_params().items() if self._wrapper_record else ()
         frozen = frozen_notes([*self.leaves, *inner])
-        own = self.record.provenance.notes if self.has_record else ()
+        own = self.fit_record.provenance.notes if self.fit_record else ()
         if self.has_frozen_model:
             frozen.insert(0, _FROZEN_MODEL)
         return tuple(dict.fromkeys((*frozen, *own)))
@@ -222,6 +233,8 @@ class Subject:
         if isinstance(model, Pipeline):
             self.steps += model.steps[:-1]
             return self._unwrap(model.steps[-1][1])
+        if isinstance(model, CutsIntoCells) and hasattr(model, "estimator_"):
+            return self._unwrap(model.estimator_)
         if not hasattr(model, "best_estimator_"):
             return model
         self.searches.append(model)
@@ -261,7 +274,7 @@ def _holds_our_classifier(value: Any) -> bool:
         return any(map(_holds_our_classifier, value))
     if not isinstance(value, BaseEstimator):
         return False
-    if isinstance(value, KernelClassifier | PresetSearch | SelfCertifying):
+    if isinstance(value, RecordHolder | PresetSearch | SelfCertifying):
         return True
     return _holds_our_classifier(value.get_params(deep=False))
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from .._estimators.classifier import record_of
+from .._estimators.record_holder import record_of
 from .._fitted.model import FittedModel
 from .._fitted.signatures import are_same_rows, row_signatures
 from .._kernels import Gram, Kernel, training_gram

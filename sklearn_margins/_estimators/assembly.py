@@ -1,7 +1,6 @@
 """From the function that a solver found for each binary problem, to a model and its record."""
 
 import copy
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +11,14 @@ import scipy.sparse as sp
 from sklearn.gaussian_process.kernels import WhiteKernel
 
 from .._fitted.classifier import FittedClassifier
-from .._fitted.provenance import Caveat, Provenance
+from .._fitted.provenance import BALANCED, WEIGHTED, Caveat, Provenance, fitted_gamma
 from .._fitted.record import TrainingRecord
 from .._kernels import Gram, Kernel, fits_whole
 from .._multiclass import BinaryProblem, Scheme
 from .._runtime.arrays import Data, Floats, Indices, take_rows
 from .._runtime.linalg import is_positive_semidefinite
 from .._runtime.memory import require_memory
+from .._runtime.notices import warn
 from .options import ClassifierOptions
 from .training_set import TrainingSet
 
@@ -33,15 +33,6 @@ _LARGE_TERMS = 1e6
 # is handed only the test fold, and two of the bounds are much tighter with the training samples.
 _MOST_KEPT_VALUES = 2**17
 
-_FIXED_IN_ADVANCE = "Build the model with make_bounded_pipeline, or pass {} fixed in advance."
-_BALANCED = Caveat(
-    "class_weight='balanced' is fitted to the training rows.", _FIXED_IN_ADVANCE.format("a dict")
-)
-_WEIGHTED = Caveat(
-    "The rows have unequal or zero weights, and the bounds are about the unweighted error on "
-    "independent draws.",
-    "Fit without sample_weight, or use bound_test_set on held-out rows.",
-)
 _SYMMETRISED = Caveat(
     "The kernel was symmetrised for fitting, so it is not the one that new rows meet.",
     "Use a symmetric kernel function, or bound_test_set on held-out rows.",
@@ -205,13 +196,12 @@ class Assembly:
         data, gamma = self.data, self.options.gamma
         yield from data.setup.caveats
         if kernel.uses_gamma and gamma in ("scale", "evidence") and not data.has_setup:
-            cause = f"gamma={gamma!r} fits the kernel to the training rows."
-            yield Caveat(cause, _FIXED_IN_ADVANCE.format("a number"))
+            yield fitted_gamma(gamma)
         if self.options.class_weight == "balanced" and not data.has_setup:
-            yield _BALANCED
+            yield BALANCED
         has_unequal_weights = data.sample_weight is not None and np.ptp(data.sample_weight) > 0
         if has_unequal_weights or len(data.rows) < data.n_given:
-            yield _WEIGHTED
+            yield WEIGHTED
         if asymmetry:
             yield _SYMMETRISED
 
@@ -231,14 +221,14 @@ def _own_copy(function: Any) -> Any:
 
 def _warn_of_kernel(kernel: Kernel, asymmetry: float) -> None:
     if asymmetry:
-        warnings.warn(
+        warn(
             f"The kernel matrix is not quite symmetric: K[i, j] and K[j, i] differ by up to "
             f"{asymmetry:.3g}. It was symmetrised: the fit uses (K + K.T) / 2.",
             stacklevel=2,
         )
     parts = kernel.function.get_params().values() if hasattr(kernel.function, "get_params") else ()
     if any(isinstance(part, WhiteKernel) for part in (kernel.function, *parts)):
-        warnings.warn(
+        warn(
             "WhiteKernel has no effect here, since it is zero between two sets of rows. Use the "
             "noise parameter of the perceptron or the Bayes point, or the SVM's C.",
             stacklevel=2,

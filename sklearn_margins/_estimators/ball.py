@@ -16,8 +16,9 @@ from .._runtime.memory import MEGABYTE, require_memory
 from .._runtime.threads import checkpoint, thread_pool
 from .._solvers.bayes_point.dense import whole_matrix
 from .bayes_point_training import draw_seed
-from .classifier import KernelClassifier, per_problem, record_of
+from .classifier import KernelClassifier, per_problem
 from .draws import Draws
+from .record_holder import record_of
 
 # An eigenvalue below this share of the largest is taken for rounding, and not for a dimension.
 _LEAST_EIGENVALUE_SHARE = 1e-12

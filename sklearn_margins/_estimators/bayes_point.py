@@ -4,7 +4,6 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from .. import _parameters as rules
 from .._fitted.bayes_record import BayesRecord
@@ -31,8 +30,6 @@ _NO_DIAGONAL = (
     "needs k(x, x) of each new point, which a precomputed matrix does not hold. Pass the kernel "
     "as a callable."
 )
-# It stands in for a variance of zero, so that a value of zero gives 0 and not NaN.
-_LEAST_VARIANCE = 1e-200
 
 
 class BayesPointClassifier(KernelClassifier):
@@ -312,7 +309,8 @@ class BayesPointClassifier(KernelClassifier):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             The standard deviations, in the units of ``decision_function``.
         """
-        deviations = np.sqrt(self._variances(X, with_noise=False))
+        with self._predicting(X) as samples:
+            deviations = np.sqrt(self._posterior.variances(samples, with_noise=False))
         return deviations[:, 0] if len(self.classes_) == 2 else deviations
 
     @available_unless(_why_no_variances)
@@ -337,14 +335,8 @@ class BayesPointClassifier(KernelClassifier):
         ndarray of shape (n_samples, n_classes)
             The probabilities, with the columns in the order of ``classes_``.
         """
-        variances = self._variances(X, with_noise=True)
-        z = self._evaluate(X, lambda values: values) / np.sqrt(
-            np.maximum(variances, _LEAST_VARIANCE)
-        )
-        logs = log_ndtr(np.array([z, -z]))
-        if flip := self._posterior.label_noise:
-            logs = np.log(flip + (1 - 2 * flip) * np.exp(logs))
-        return self._model.softmax_probabilities(logs[0] - logs[1])
+        with self._predicting(X) as samples:
+            return self._posterior.probabilities(samples)
 
     @available_unless(_why_no_posterior)
     def sample_posterior(
@@ -388,10 +380,6 @@ class BayesPointClassifier(KernelClassifier):
     def _posterior(self) -> FittedPosterior:
         assert self._record.posterior is not None
         return self._record.posterior
-
-    def _variances(self, X: Data, with_noise: bool) -> Floats:
-        with self._predicting(X) as samples:
-            return self._posterior.variances(samples, with_noise)
 
     def _report(self, fit: BayesPointFit, problem_numbers: list[int]) -> None:
         """Set the attributes that describe how the fit went."""

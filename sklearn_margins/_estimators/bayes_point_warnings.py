@@ -1,12 +1,12 @@
 """The warnings of a Bayes point's fit."""
 
 import math
-import warnings
 
 from sklearn.exceptions import ConvergenceWarning
 
 from .._kernels import Gram
 from .._kernels.kernel import SCALING_REMEDY
+from .._runtime.notices import warn
 from .._solvers.bayes_point.dense import Centre, DenseTask
 from .._solvers.bayes_point.perceptrons import variance_share
 
@@ -24,7 +24,7 @@ _LEAST_EFFECTIVE_SIZE, _LEAST_EFFECTIVE_SHARE = 20, 0.1
 
 def warn_if_rounding_hides_differences(task: DenseTask) -> None:
     if task.feature_variance < _LEAST_VARIANCE * task.matrix.diagonal().min():
-        warnings.warn(
+        warn(
             "The kernel has nearly the same value for all pairs of samples, so rounding hides "
             f"their differences. {SCALING_REMEDY}.",
             stacklevel=_STACK_LEVEL,
@@ -33,7 +33,7 @@ def warn_if_rounding_hides_differences(task: DenseTask) -> None:
 
 def warn_if_perceptrons_cannot_resolve(gram: Gram) -> None:
     if variance_share(gram) < _LEAST_VARIANCE_FOR_PERCEPTRONS:
-        warnings.warn(
+        warn(
             "The kernel has nearly the same value for all pairs of samples, so the perceptrons may "
             f"do no better than chance. {SCALING_REMEDY}, or use solver='auto' with some noise.",
             stacklevel=_STACK_LEVEL,
@@ -43,7 +43,7 @@ def warn_if_perceptrons_cannot_resolve(gram: Gram) -> None:
 def warn_if_noise_collapsed(task: DenseTask, centres: list[Centre]) -> None:
     """For a noise that was chosen with sample weights taken as numbers of observations."""
     if min(centre.noise for centre in centres) < _COLLAPSED_NOISE * task.feature_variance:
-        warnings.warn(
+        warn(
             "noise='auto' found next to no noise, because most sample weights are whole numbers "
             "above 1, and a weight of k counts as k observations that all agree. If the weights "
             "express importance, divide them by their mean, or use class_weight. If they are "
@@ -65,7 +65,7 @@ def warn_if_unconverged(solver: str, centres: list[Centre], max_iter: int) -> No
             f"Expectation propagation did not settle in max_iter={max_iter} sweeps, in spite of "
             "damping. Raise max_iter or tol, or use noise='auto'."
         )
-    warnings.warn(message, ConvergenceWarning, stacklevel=_STACK_LEVEL)
+    warn(message, ConvergenceWarning, stacklevel=_STACK_LEVEL)
 
 
 def warn_of_slow_mixing(effective_sizes: list[float], n_draws: int) -> None:
@@ -73,7 +73,7 @@ def warn_of_slow_mixing(effective_sizes: list[float], n_draws: int) -> None:
     if not math.isnan(least) and least < min(
         _LEAST_EFFECTIVE_SIZE, _LEAST_EFFECTIVE_SHARE * n_draws
     ):
-        warnings.warn(
+        warn(
             f"The sampler's {n_draws} draws are worth about {least:.0f} independent ones. Raise "
             "n_draws, or use noise='auto' if a small noise makes version space thin.",
             ConvergenceWarning,

@@ -1,13 +1,12 @@
 """What sample weights, class weights and repeated samples mean to the Bayes point."""
 
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._fitted.signatures import are_same_rows
-from .._runtime.arrays import Data, Floats, Indices
+from .._fitted.signatures import are_same_rows, exact_digest
+from .._runtime.arrays import Floats, Indices
 from .._solvers.bayes_point.search import DistinctSamples
 from .options import BayesPointOptions
 from .training_set import TrainingSet
@@ -88,14 +87,5 @@ def _originals(data: TrainingSet, precomputed: bool) -> Indices:
     # Far from the origin, different samples share a signature, so their values are compared.
     first_with: dict[bytes, int] = {}
     for sample in np.flatnonzero(np.bincount(originals)[originals] > 1).tolist():
-        originals[sample] = first_with.setdefault(_digest(data.X, sample), sample)
+        originals[sample] = first_with.setdefault(exact_digest(data.X, sample), sample)
     return originals
-
-
-def _digest(X: Data, sample: int) -> bytes:
-    if sp.issparse(X):
-        entries = slice(X.indptr[sample], X.indptr[sample + 1])
-        content = X.indices[entries].tobytes() + X.data[entries].tobytes()
-    else:
-        content = X[sample].tobytes()
-    return hashlib.sha256(content).digest()

@@ -1,19 +1,15 @@
 """What the three classifiers share: one way in, one fitted form, one decision function."""
 
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
 
 from .. import _parameters as rules
 from .._fitted.classifier import FittedClassifier
 from .._fitted.record import TrainingRecord
-from .._fitted.storage import load_record, store_record
 from .._runtime.arrays import Data, Floats, Indices
 from .._runtime.memory import as_bytes
-from .attributes import COPIES
 from .format_1 import upgrade_classifier
 from .machine import MACHINE_RULES, KernelMachine
 
@@ -25,11 +21,11 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     """A kernel machine with a function for each binary problem.
 
     A subclass's ``fit`` opens ``_fitting``, reads a training set, hands it to a function that
-    returns a ``TrainingRecord``, and passes that to ``_adopt``. The record holds all the state
-    that predictions and bounds use. Public attributes only report it.
+    returns a ``TrainingRecord``, and passes that to ``_adopt``.
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = CLASSIFIER_RULES
+    _record: TrainingRecord
 
     def decision_function(self, X: Data) -> Floats:
         """Evaluate the fitted functions at the samples in X.
@@ -98,57 +94,21 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         hidden = _TABLES_OF_SAMPLES_BY_PROBLEMS if is_pairwise else ()
         return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if self._is_fitted:
-            state["_record"] = store_record(self._record)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self._is_fitted:
-            self._record = load_record(vars(self)["_record"])
-
     def _upgrade_format_1(self, state: dict[str, Any]) -> None:
         upgrade_classifier(state)
-
-    @cached_property
-    def _record(self) -> TrainingRecord:
-        """``_adopt`` sets this, so the body runs only before a fit."""
-        raise NotFittedError(
-            f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
-            "appropriate arguments before using this estimator."
-        )
-
-    @property
-    def _is_fitted(self) -> bool:
-        return "_record" in vars(self)
 
     @property
     def _model(self) -> FittedClassifier:
         return self._record.model
 
     def _adopt(self, record: Any) -> None:
-        """Become the fitted classifier that the record describes."""
-        self._record = record
-        self.__dict__.pop(COPIES, None)
+        super()._adopt(record)
         self.classes_ = record.classes.copy()
         self.class_weight_ = record.class_weight.copy()
-        self.gamma_ = record.model.kernel.gamma
 
     def _winners(self, X: Data, break_ties: bool = False) -> Indices:
         with self._predicting(X) as samples:
             return self._model.predict(samples, as_bytes(self.cache_size), break_ties)
-
-
-def record_of(estimator: Any) -> Any:
-    """The record of one of our classifiers, or NotFittedError. Other layers read nothing else."""
-    return estimator._record  # noqa: SLF001  (a public name would be a promise to users)
-
-
-def install_record(estimator: KernelClassifier, record: TrainingRecord) -> None:
-    """Give an estimator a record that was made, or amended, outside its ``fit``."""
-    estimator._adopt(record)  # noqa: SLF001  (as above)
 
 
 def per_problem(values: Any) -> Any:

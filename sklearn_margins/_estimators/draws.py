@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from .._fitted.classifier import FittedClassifier
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Floats, Indices
-from .classifier import record_of
+from .record_holder import record_of
 from .validation import read_samples
 
 # Two independent streams of random numbers are tied to each X.

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from .. import _parameters as rules
 from .._fitted.model import FittedModel
@@ -14,8 +13,8 @@ from .._runtime.arrays import Data, Floats, read_only
 from .._runtime.memory import as_bytes
 from .._runtime.threads import thread_pool
 from .attributes import COPIES, fitted_copy
-from .persistence import VersionedState, all_or_nothing
-from .routing import RequestsWeights
+from .persistence import all_or_nothing
+from .record_holder import RecordHolder
 from .validation import read_samples
 
 GAMMA = rules.one_of("scale", "auto") | rules.NON_NEGATIVE
@@ -38,10 +37,10 @@ MACHINE_RULES = {
 }
 
 
-class KernelMachine(VersionedState, RequestsWeights, BaseEstimator):
+class KernelMachine(RecordHolder):
     """An estimator whose fitted form is f(x) = Σ αᵢ k(xᵢ, x) + b, for one function or several.
 
-    A subclass fits inside ``_fitting``, and gives the result as ``_model``.
+    A subclass fits inside ``_fitting``, and passes ``_adopt`` a record that holds the model.
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = MACHINE_RULES
@@ -94,12 +93,17 @@ class KernelMachine(VersionedState, RequestsWeights, BaseEstimator):
     @property
     def _model(self) -> FittedModel:
         """What was fitted, whatever ``set_params`` has done since. Raises NotFittedError before."""
-        raise NotImplementedError
+        return self._record.model
+
+    def _adopt(self, record: Any) -> None:
+        super()._adopt(record)
+        self.__dict__.pop(COPIES, None)
+        self.gamma_ = record.model.kernel.gamma
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Check the parameters, start the threads, and undo a fit that fails."""
-        rules.check_parameters(self, self._rules)
+        check_machine_parameters(self)
         with all_or_nothing(self), thread_pool(self.n_jobs):
             yield
 
@@ -114,3 +118,7 @@ class KernelMachine(VersionedState, RequestsWeights, BaseEstimator):
         """Apply ``reduce`` to the matrix with a column of f(x) for each function."""
         with self._predicting(X) as samples:
             return self._model.evaluate(samples, as_bytes(self.cache_size), reduce)
+
+
+def check_machine_parameters(machine: KernelMachine) -> None:
+    rules.check_parameters(machine, machine._rules)  # noqa: SLF001  (a method would be public)

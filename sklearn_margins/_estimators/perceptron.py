@@ -1,6 +1,5 @@
 """The kernel perceptron as a scikit-learn classifier."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from .. import _parameters as rules
 from .._fitted.perceptron_record import PerceptronRecord
 from .._runtime.arrays import Data, Indices
+from .._runtime.notices import warn
 from .classifier import CLASSIFIER_RULES, KernelClassifier, per_problem
 from .options import PerceptronOptions
 from .perceptron_fit import fit_perceptron
@@ -227,7 +227,7 @@ class KernelPerceptronClassifier(KernelClassifier):
             data = read_training_set(self, options, X, y, sample_weight)
             self._adopt(fit_perceptron(options, data))
             if not np.all(self.converged_):
-                warnings.warn(self._explain_stop(), ConvergenceWarning, stacklevel=2)
+                warn(self._explain_stop(), ConvergenceWarning, stacklevel=2)
         return self
 
     @available_if(_can_stream)

@@ -1,7 +1,6 @@
 """The maximal margin classifier, with SVC's interface."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -12,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from .. import _parameters as rules
 from .._fitted.svm_record import SvmRecord
 from .._runtime.arrays import Data, Floats
+from .._runtime.notices import warn
 from .attributes import fitted_copy
 from .classifier import CLASSIFIER_RULES, KernelClassifier, per_problem
 from .options import PROBABILITY_UNSET, SvcOptions, wants_probabilities
@@ -239,7 +239,7 @@ class MaxMarginSVC(KernelClassifier):
             fit = fit_svc(options, data, self._model if self.warm_start and can_go_on else None)
             self._adopt_fit(fit, data)
             if fit.warning:
-                warnings.warn(fit.warning, ConvergenceWarning, stacklevel=2)
+                warn(fit.warning, ConvergenceWarning, stacklevel=2)
         return self
 
     def decision_function(self, X: Data) -> Floats:

@@ -15,6 +15,11 @@ from .options import ClassifierOptions
 from .setup_samples import Setup, setup_of
 from .validation import check_square, read_labels, read_samples
 
+NO_WEIGHT = (
+    "Invalid input - all samples have zero or negative weights. Sample weights must contain at "
+    "least one non-zero number."
+)
+
 
 @dataclass(frozen=True)
 class TrainingSet:
@@ -78,7 +83,6 @@ def read_training_set(
 
     A stream's classes are fixed in advance, and need not all occur in a batch.
     """
-    y = read_labels(type(estimator).__name__, y)
     kernel = options.unresolved_kernel
     if kernel.is_precomputed and kernel.normalize:
         raise ValueError(
@@ -89,6 +93,7 @@ def read_training_set(
     if kernel.is_precomputed:
         check_square(X)
     n_given = count_rows(X)
+    y = read_labels(type(estimator).__name__, y)
     classes, labels = _encode_labels(y, stream_classes)
     if len(labels) != n_given:
         check_consistent_length(X, labels)
@@ -96,25 +101,20 @@ def read_training_set(
     setup = setup_of(estimator)
     seen = setup.rows if len(setup.rows) else slice(None)
     seen_weight = None if sample_weight is None else sample_weight[seen]
-    class_weight = _class_weights(options.class_weight, classes, labels[seen], seen_weight)
+    totals = np.bincount(labels[seen], seen_weight, len(classes))
+    class_weight = class_weights(options.class_weight, classes, totals)
     weights = class_weight[labels] * (1.0 if sample_weight is None else sample_weight)
 
     rows = np.flatnonzero(weights)
     if not len(rows):
-        raise ValueError(
-            "Invalid input - all samples have zero or negative weights. Sample weights must "
-            "contain at least one non-zero number."
-        )
+        raise ValueError(NO_WEIGHT)
     signatures = row_signatures(X)[rows]
     if len(rows) < n_given:
         X = X[np.ix_(rows, rows)] if kernel.is_precomputed else take_rows(X, rows)
         labels, weights = labels[rows], weights[rows]
         sample_weight = None if sample_weight is None else sample_weight[rows]
-        if stream_classes is None and labels.min() == labels.max():
-            raise ValueError(
-                "Invalid input - all samples with positive weights belong to the same class. "
-                "Give weight to rows of at least two classes."
-            )
+        if stream_classes is None:
+            check_classes_have_weight(len(classes), len(np.unique(labels)))
     return TrainingSet(
         X=X,
         labels=labels,
@@ -138,12 +138,23 @@ def _encode_labels(y: Any, classes: Any) -> tuple[Any, Indices]:
         if len(unknown := np.setdiff1d(y, classes)):
             raise ValueError(f"y has labels {unknown} that are not among the classes {classes}.")
         labels = np.searchsorted(classes, y)
-    if len(classes) < 2:
+    check_classes_have_weight(len(classes), len(classes))
+    return classes, labels
+
+
+def check_classes_have_weight(n_classes: int, n_with_weight: int) -> None:
+    if n_classes < 2:
         raise ValueError(
-            f"The number of classes has to be greater than one; got {len(classes)} class. "
+            f"The number of classes has to be greater than one; got {n_classes} class. "
             "Pass rows of at least two classes."
         )
-    return classes, labels
+    if not n_with_weight:
+        raise ValueError(NO_WEIGHT)
+    if n_with_weight < 2:
+        raise ValueError(
+            "Invalid input - all samples with positive weights belong to the same class. "
+            "Give weight to rows of at least two classes."
+        )
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -163,11 +174,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return np.zeros(n_rows)
 
 
-def _class_weights(class_weight: Any, classes: Any, labels: Indices, sample_weight: Any) -> Floats:
+def class_weights(class_weight: Any, classes: Any, totals: Floats) -> Floats:
+    """The parameter as a weight for each class. ``totals`` are their sums of sample weights."""
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str):
-        totals = np.bincount(labels, sample_weight, len(classes))
         share = totals.sum() / max(np.count_nonzero(totals), 1)
         return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
     # A key also stands for the label that spells it, so 1 is a key for the label "1".

@@ -18,8 +18,9 @@ from .._solvers.bayes_point.dense import bytes_per_problem, whole_matrix
 from .._solvers.bayes_point.posterior import Posterior, jittered_factor
 from .._solvers.bayes_point.sampling import Plan, Report, Walls, draw
 from .bayes_point_fit import warn_of_slow_mixing
-from .classifier import per_problem, record_of
+from .classifier import per_problem
 from .draws import ORTHOGONAL_PARTS, Draws
+from .record_holder import record_of
 
 
 class _ProblemDraws(NamedTuple):

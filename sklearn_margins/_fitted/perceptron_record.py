@@ -13,7 +13,7 @@ from .._solvers.perceptron import History
 from .._solvers.svm import DualSolver, SolverSettings
 from .._solvers.svm.classification import MarginSolver
 from .provenance import Caveat
-from .record import Compression, ProblemMargins, TrainingRecord
+from .record import Compression, ProblemMargins, TrainingRecord, with_every_class
 
 # The widest margin is sought among at most so many support vectors, in so many steps for each.
 _LARGEST_SOLVED = 4096
@@ -93,6 +93,13 @@ class PerceptronRecord(TrainingRecord):
             caveats=(_SORTED,) if summary.is_sorted_by_class else (),
             leave_one_out_caveats=(_LIMITED_BY_SIZE,) if summary.is_limited_by_size else (),
         )
+
+    def compression_set(self) -> Indices:
+        """The samples that caused an update, and any others that some binary problem gets wrong."""
+        members = (self.scores <= 0).any(axis=1) & (self.labels >= 0)
+        for history in self.histories:
+            members[history.rows] = True
+        return np.flatnonzero(with_every_class(members, self.labels))
 
     @property
     def has_mistake_bound(self) -> bool:

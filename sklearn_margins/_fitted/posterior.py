@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from .._kernels import Basis, Gram, training_gram
 from .._runtime.arrays import Data, Floats, Mask
@@ -22,6 +23,8 @@ _N_PARTICLES = 1000
 _MATRICES_FOR_EVIDENCE = 4
 # A new sample's kernel values, their whitened copy, and one more while that is made.
 _COPIES_FOR_VARIANCE = 3
+# It stands in for a variance of zero, so that a value of zero gives 0 and not NaN.
+_LEAST_VARIANCE = 1e-200
 _FITTED_SCALE = Caveat(
     "k(x, x) is far from 1, so the prior was scaled to the training rows.",
     "Build the model with make_bounded_pipeline, or pass normalize_kernel=True.",
@@ -120,6 +123,15 @@ class FittedPosterior:
         variances = np.zeros((len(latent), self.model.scheme.n_problems))
         variances[:, self.problem_numbers] = latent * self.log_odds_factors**2
         return variances
+
+    def probabilities(self, X: Data) -> Floats:
+        """Class probabilities from the share of EP's Gaussian that votes for each label."""
+        variances = np.maximum(self.variances(X, with_noise=True), _LEAST_VARIANCE)
+        z = self.model.evaluate(X, self.cache_bytes, lambda values: values) / np.sqrt(variances)
+        logs = log_ndtr(np.array([z, -z]))
+        if flip := self.label_noise:
+            logs = np.log(flip + (1 - 2 * flip) * np.exp(logs))
+        return self.model.softmax_probabilities(logs[0] - logs[1])
 
     # For the bounds on draws
 

@@ -15,6 +15,22 @@ class Caveat(NamedTuple):
     remedy: str
 
 
+_FIXED_IN_ADVANCE = "Build the model with make_bounded_pipeline, or pass {} fixed in advance."
+BALANCED = Caveat(
+    "class_weight='balanced' is fitted to the training rows.", _FIXED_IN_ADVANCE.format("a dict")
+)
+WEIGHTED = Caveat(
+    "The rows have unequal or zero weights, and the bounds are about the unweighted error on "
+    "independent draws.",
+    "Fit without sample_weight, or use bound_test_set on held-out rows.",
+)
+
+
+def fitted_gamma(gamma: float | str) -> Caveat:
+    cause = f"gamma={gamma!r} fits the kernel to the training rows."
+    return Caveat(cause, _FIXED_IN_ADVANCE.format("a number"))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Provenance:
     #: What voids every bound that uses the training samples.

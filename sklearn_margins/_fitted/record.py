@@ -64,7 +64,46 @@ class PoolRecord(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TrainingRecord:
+class FitRecord:
+    """What any of our fitted models can tell the bounds that only count samples."""
+
+    provenance: Provenance
+
+    @property
+    def n_given(self) -> int:
+        """The number of samples given to ``fit``, those of weight 0 included."""
+        raise NotImplementedError
+
+    @property
+    def n_samples(self) -> int:
+        """The number of training samples that the bounds count."""
+        raise NotImplementedError
+
+    @property
+    def why_no_margins(self) -> str:
+        """A clause that explains why the bounds from margins do not apply, where they do not."""
+        raise NotImplementedError
+
+    @property
+    def compression(self) -> Compression | None:
+        return None
+
+    def leave_one_out_errors(self) -> int:
+        """An upper bound on their number. It is asked only of a stable compression scheme."""
+        assert self.compression is not None
+        assert self.compression.stable_size is not None
+        return self.compression.stable_size
+
+    def with_provenance(self, **changes: Any) -> Self:
+        return replace(self, provenance=replace(self.provenance, **changes))
+
+    def with_caveats(self, *caveats: Caveat) -> Self:
+        """With these too among what voids every bound that uses the training samples."""
+        return self.with_provenance(caveats=tuple(dict.fromkeys(self.provenance.caveats + caveats)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingRecord(FitRecord):
     """A fitted classifier, with its values at its training samples.
 
     That is enough for the bounds from margins. A subclass for each algorithm adds what that
@@ -81,7 +120,10 @@ class TrainingRecord:
     scores: Floats  #: y·f(x), in a table with a slot for each problem that the sample is in
     diagonal: Floats  #: k(x, x)
     weight_norms: Floats  #: ‖w‖ for each problem; NaN if there is no w
-    provenance: Provenance
+
+    @property
+    def n_given(self) -> int:
+        return len(self.labels)
 
     @cached_property
     def is_counted(self) -> Mask:
@@ -91,7 +133,6 @@ class TrainingRecord:
 
     @property
     def n_samples(self) -> int:
-        """The number of training samples that the bounds count."""
         return int(np.count_nonzero(self.is_counted))
 
     @property
@@ -122,13 +163,6 @@ class TrainingRecord:
             if (changes > _SAME_SCORE * largest + rounding).any():
                 return False
         return True
-
-    def with_provenance(self, **changes: Any) -> Self:
-        return replace(self, provenance=replace(self.provenance, **changes))
-
-    def with_caveats(self, *caveats: Caveat) -> Self:
-        """With these too among what voids every bound that uses the training samples."""
-        return self.with_provenance(caveats=tuple(dict.fromkeys(self.provenance.caveats + caveats)))
 
     def by_problem(self, table: Floats) -> Floats:
         """A table of slots as a column for each problem, with NaN for samples outside it."""
@@ -180,18 +214,11 @@ class TrainingRecord:
 
     @property
     def why_no_margins(self) -> str:
-        """A clause that explains a false ``has_margins``."""
         return "its kernel is not positive semi-definite"
 
-    @property
-    def compression(self) -> Compression | None:
-        return None
-
-    def leave_one_out_errors(self) -> int:
-        """An upper bound on their number. It is asked only of a stable compression scheme."""
-        assert self.compression is not None
-        assert self.compression.stable_size is not None
-        return self.compression.stable_size
+    def compression_set(self) -> Indices:
+        """The positions of a stable compression set. It is asked only of a scheme that has one."""
+        raise NotImplementedError
 
     @property
     def has_mistake_bound(self) -> bool:

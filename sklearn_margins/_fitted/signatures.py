@@ -1,5 +1,6 @@
 """One number for each training sample, to recognise the sample later without keeping it."""
 
+import hashlib
 import zlib
 from functools import lru_cache
 from typing import Any
@@ -58,6 +59,16 @@ def overlap(known: Floats, new: Floats, precision: float = _ROUNDING) -> tuple[f
 def are_same_rows(first: Floats, second: Floats) -> Mask:
     """For two lists of signatures of equal length, whether they agree at each place."""
     return np.abs(first - second) <= _tolerance(first, first, _ROUNDING)
+
+
+def exact_digest(X: Data, sample: int) -> bytes:
+    """Unlike a signature, this differs for any two samples of a float array or a CSR matrix."""
+    if sp.issparse(X):
+        entries = slice(X.indptr[sample], X.indptr[sample + 1])
+        content = X.indices[entries].tobytes() + X.data[entries].tobytes()
+    else:
+        content = X[sample].tobytes()
+    return hashlib.sha256(content).digest()
 
 
 def _tolerance(values: Floats, known: Floats, precision: float) -> Floats:

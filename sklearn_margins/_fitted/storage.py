@@ -8,30 +8,34 @@ from typing import Any
 
 from .._kernels import Kernel
 from .._multiclass import Scheme
+from .._solvers.cell_tree import CellTree
 from .._solvers.perceptron import History
 from .bayes_record import BayesRecord
+from .cells import Cell, CellsRecord, FittedCells
 from .classifier import FittedClassifier, FittedVote, Sigmoids
 from .perceptron_record import LastIterate, PerceptronRecord, RunSummary
 from .posterior import FittedPosterior
 from .provenance import Caveat, Provenance
-from .record import TrainingRecord, fields_of
+from .record import FitRecord, TrainingRecord, fields_of
 from .svm_record import SvmRecord
 
 State = dict[str, Any]
 
-_KINDS: dict[str, type[TrainingRecord]] = {
+_KINDS: dict[str, type[FitRecord]] = {
     "given": TrainingRecord,
     "svm": SvmRecord,
     "perceptron": PerceptronRecord,
     "bayes point": BayesRecord,
+    "cells": CellsRecord,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
-def store_record(record: TrainingRecord) -> State:
+def store_record(record: FitRecord) -> State:
     state = fields_of(record)
     state["kind"] = _NAMES[type(record)]
-    state["model"] = _store_model(record.model)
+    is_cut = isinstance(record, CellsRecord)
+    state["model"] = _store_cells(state["model"]) if is_cut else _store_model(state["model"])
     state["provenance"] = fields_of(record.provenance)
     state["provenance"]["caveats"] = [tuple(caveat) for caveat in record.provenance.caveats]
     if isinstance(record, PerceptronRecord):
@@ -39,27 +43,75 @@ def store_record(record: TrainingRecord) -> State:
         state["histories"] = [history.pack(epoch_length) for history in record.histories]
         state["last_iterate"] = record.last_iterate._asdict()
         state["summary"] = record.summary and record.summary._asdict()
-    if isinstance(record, BayesRecord) and record.posterior:
-        state["posterior"] = fields_of(record.posterior)
-        del state["posterior"]["model"]
+    if isinstance(record, BayesRecord):
+        state["posterior"] = _store_posterior(record.posterior)
+    if isinstance(record, CellsRecord):
+        state["compression_caveats"] = [tuple(caveat) for caveat in record.compression_caveats]
     return state
 
 
-def load_record(state: State) -> TrainingRecord:
+def load_record(state: State) -> FitRecord:
     state = dict(state)
     kind = _KINDS[state.pop("kind")]
-    model = state["model"] = _load_model(state["model"])
-    caveats = tuple(Caveat(*caveat) for caveat in state["provenance"]["caveats"])
+    state["model"] = (_load_cells if kind is CellsRecord else _load_model)(state["model"])
+    caveats = _load_caveats(state["provenance"]["caveats"])
     state["provenance"] = Provenance(**state["provenance"] | {"caveats": caveats})
     if kind is PerceptronRecord:
         state["histories"] = [History.unpack(packed) for packed in state["histories"]]
         state["last_iterate"] = LastIterate(**state["last_iterate"])
         state["summary"] = state["summary"] and RunSummary(**state["summary"])
         if state["prediction"] == "voted":
-            state["model"] = FittedVote(**fields_of(model), histories=state["histories"])
-    if kind is BayesRecord and state["posterior"]:
-        state["posterior"] = FittedPosterior(model=model, **state["posterior"])
+            state["model"] = FittedVote(**fields_of(state["model"]), histories=state["histories"])
+    if kind is BayesRecord:
+        state["posterior"] = _load_posterior(state["posterior"], state["model"])
+    if kind is CellsRecord:
+        state["compression_caveats"] = _load_caveats(state["compression_caveats"])
     return kind(**state)
+
+
+def _load_caveats(pairs: list[tuple[str, str]]) -> tuple[Caveat, ...]:
+    return tuple(Caveat(*pair) for pair in pairs)
+
+
+def _store_posterior(posterior: FittedPosterior | None) -> State | None:
+    if posterior is None:
+        return None
+    return {name: value for name, value in fields_of(posterior).items() if name != "model"}
+
+
+def _load_posterior(state: State | None, model: FittedClassifier) -> FittedPosterior | None:
+    return FittedPosterior(model=model, **state) if state else None
+
+
+def _store_cells(model: FittedCells) -> State:
+    state = fields_of(model)
+    state["tree"], state["scheme"] = model.tree._asdict(), fields_of(model.scheme)
+    state["cells"] = [_store_cell(cell) for cell in model.cells]
+    return state
+
+
+def _load_cells(state: State) -> FittedCells:
+    state = dict(state)
+    state["tree"], state["scheme"] = CellTree(**state["tree"]), Scheme(**state["scheme"])
+    state["cells"] = [_load_cell(cell) for cell in state["cells"]]
+    return FittedCells(**state)
+
+
+def _store_cell(cell: Cell) -> State:
+    histories = cell.model.histories if isinstance(cell.model, FittedVote) else []
+    return fields_of(cell) | {
+        "model": cell.model and _store_model(cell.model),
+        "posterior": _store_posterior(cell.posterior),
+        "histories": [history.pack(cell.n_samples) for history in histories],
+    }
+
+
+def _load_cell(state: State) -> Cell:
+    state = dict(state)
+    model = state["model"] and _load_model(state["model"])
+    if histories := [History.unpack(packed) for packed in state.pop("histories")]:
+        model = FittedVote(**fields_of(model), histories=histories)
+    return Cell(**state | {"model": model, "posterior": _load_posterior(state["posterior"], model)})
 
 
 def _store_model(model: FittedClassifier) -> State:

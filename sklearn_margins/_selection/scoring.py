@@ -1,7 +1,6 @@
 """The scorers of a search, and the metadata that each of them is given."""
 
 import inspect
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from sklearn.metrics import check_scoring, get_scorer
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._runtime.arrays import Data
+from .._runtime.notices import warn
 
 #: The name of a search's only score.
 ONLY_SCORE = "score"
@@ -55,7 +55,7 @@ def weights_if_accepted(name: str, scorer: Any, weights: Any) -> dict[str, Any]:
     if _accepts_weights(scorer):
         return {"sample_weight": weights}
     if not routing_is_enabled():
-        warnings.warn(
+        warn(
             f"The scoring {name}={scorer} does not support sample_weight, so the candidates are "
             "fitted with the weights and scored without them.",
             stacklevel=4,

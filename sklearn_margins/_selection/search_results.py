@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from .._certificates.subject import Subject
-from .._estimators.classifier import install_record
+from .._estimators.record_holder import install_record
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Floats, Indices
 
@@ -34,6 +34,6 @@ def rank_scores(scores: Floats) -> Indices:
 def mark_winner(winner: Any, n_candidates: int, caveats: tuple[Caveat, ...] = ()) -> None:
     """Tell a kernel classifier how it was chosen, for when ``certify`` is given it alone."""
     subject = Subject(winner, n_candidates)
-    if subject.has_record:
-        record = subject.record.with_caveats(*caveats).with_provenance(n_rivals=subject.n_searched)
+    if record := subject.fit_record:
+        record = record.with_caveats(*caveats).with_provenance(n_rivals=subject.n_searched)
         install_record(subject.model, record)

@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _parameters as rules
 from .._certificates.certificate import NOT_CHECKED
 from .._certificates.subject import Subject
-from .._estimators.classifier import KernelClassifier, install_record, record_of
+from .._estimators.classifier import KernelClassifier
 from .._estimators.options import PerceptronOptions
 from .._estimators.perceptron import KernelPerceptronClassifier
 from .._estimators.perceptron_fit import fit_perceptron
 from .._estimators.perceptron_training import AUTO_MISTAKES
+from .._estimators.record_holder import install_record, record_of
 from .._estimators.setup_samples import Setup, using_setup
 from .._estimators.sparsify import GivenLinearClassifier
 from .._estimators.training_set import read_training_set

@@ -1,6 +1,5 @@
 """Choose C and gamma by cross-validation, sharing the work that a grid search repeats."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -35,6 +34,7 @@ from .._kernels import Kernel, shared_points
 from .._runtime.arrays import Data, Floats
 from .._runtime.cluster import distribute
 from .._runtime.memory import as_bytes
+from .._runtime.notices import warn
 from .._runtime.progress import Progress
 from .._runtime.threads import thread_pool
 from .scoring import (
@@ -202,7 +202,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         -------
         self
         """
-        fixed = {k: v for k, v in self.get_params(deep=False).items() if k not in _SEARCH_ONLY}
+        fixed = fixed_parameters(self)
         rules.check_parameters(self, {name: SVC_RULES[name] for name in fixed})
         scorers = read_scoring(self.scoring)
         if not callable(self.scoring):  # a function's scores are known only once it has run
@@ -339,23 +339,11 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
 
     def _grid(self, data: TrainingSet, kernel: Kernel) -> tuple[list[Any], list[Any]]:
         """The gammas are ``[None]`` for a kernel that has none."""
-        Cs = self._values("Cs", PENALTY, lambda n: np.logspace(-1, 3, n) if n > 1 else np.ones(1))
+        Cs = C_grid(self.Cs)
         if not kernel.uses_gamma:
             return Cs, [None]
 
-        def around_scale(n: int) -> Floats:
-            return data.resolve(kernel, "scale").gamma * 4.0 ** (np.arange(n) - (n - 1) / 2)
-
-        return Cs, self._values("gammas", GAMMA, around_scale)
-
-    def _values(self, name: str, rule: rules.Rule, spaced: Callable[[int], Floats]) -> list[Any]:
-        given = getattr(self, name)
-        sequence = rules.Rule(
-            f"a non-empty sequence, each item {rule.description}",
-            lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(rule.allows, value)),
-        )
-        rules.check_value("MaxMarginSVCCV", name, given, rules.integer(1) | sequence)
-        return list(spaced(int(given)).tolist() if isinstance(given, Integral) else given)
+        return Cs, gamma_grid(self.gammas, lambda: data.resolve(kernel, "scale").gamma)
 
     def _share_kernel(self, kernel: Kernel, X: Data) -> tuple[Any, float]:
         """What the Grams of all cells are made from, and the bytes of cache that it leaves."""
@@ -382,7 +370,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         with Progress(type(self).__name__, len(cells), self.verbose) as progress, without_repeats():
             results = distribute(score_cell, search, cells, at_once, progress.report)
         for message in sorted(set().union(*(messages for _, messages in results))):
-            warnings.warn(f"In the search: {message}", ConvergenceWarning, stacklevel=3)
+            warn(f"In the search: {message}", ConvergenceWarning, stacklevel=3)
 
         by_cell = [scores for scores, _ in results]
         places = [search.Cs.index(float(C)) for C in Cs]
@@ -416,3 +404,26 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         else:
             return
         self.best_params_ = grid[self.best_index_]
+
+
+def fixed_parameters(search: MaxMarginSVCCV) -> dict[str, Any]:
+    """The parameters that all the candidates share."""
+    return {k: v for k, v in search.get_params(deep=False).items() if k not in _SEARCH_ONLY}
+
+
+def C_grid(Cs: Any) -> list[Any]:
+    return _values("Cs", Cs, PENALTY, lambda n: np.logspace(-1, 3, n) if n > 1 else np.ones(1))
+
+
+def gamma_grid(gammas: Any, scale: Callable[[], float]) -> list[Any]:
+    """``scale`` gives the value of gamma="scale", and is called only if that is needed."""
+    return _values("gammas", gammas, GAMMA, lambda n: scale() * 4.0 ** (np.arange(n) - (n - 1) / 2))
+
+
+def _values(name: str, given: Any, rule: rules.Rule, spaced: Callable[[int], Floats]) -> list[Any]:
+    sequence = rules.Rule(
+        f"a non-empty sequence, each item {rule.description}",
+        lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(rule.allows, value)),
+    )
+    rules.check_value("MaxMarginSVCCV", name, given, rules.integer(1) | sequence)
+    return list(spaced(int(given)).tolist() if isinstance(given, Integral) else given)

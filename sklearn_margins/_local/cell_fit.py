@@ -1,0 +1,169 @@
+"""The fit of one cell, on a thread or on a worker."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from .._estimators.record_holder import record_of
+from .._fitted.bayes_record import BayesRecord
+from .._fitted.cells import Cell, as_float64
+from .._fitted.provenance import WEIGHTED, Caveat
+from .._fitted.record import TrainingRecord
+from .._fitted.signatures import exact_digest
+from .._fitted.svm_record import SvmRecord
+from .._runtime.arrays import Floats, Indices
+from .._runtime.notices import Notice, gathering_warnings
+from .._selection.learner import SEED_LIMIT
+from .._selection.svc_search import C_grid, MaxMarginSVCCV
+from .._solvers.cell_tree import CellTree
+from .blocks import Block
+from .template import plain_estimator
+
+_DEFAULT_FOLDS = 5
+_MERGED = Caveat(
+    "Repeated samples crowded a cell and were merged, so its perceptron depends on all of them.",
+    "Use MaxMarginSVC in the cells, or certify on held-out samples.",
+)
+
+
+@dataclass(frozen=True)
+class CellJob:
+    """What the fits of all the cells share."""
+
+    tree: CellTree
+    template: Any
+    classes: Any
+    class_weight: Floats
+    #: No cut can part equal samples. In a cell of more than this many, they are merged.
+    crowded: float
+    seed: int
+
+    def members(self, block: Block) -> tuple[Indices, Indices]:
+        """Pairs of a sample of the block and a cell that learns from it."""
+        samples, cells = self.tree.members(block.X)
+        has_weight = block.has_weight(self.classes[self.class_weight == 0])
+        if has_weight.all():
+            return samples, cells
+        return samples[has_weight[samples]], cells[has_weight[samples]]
+
+
+class CellProof(NamedTuple):
+    """A cell's part in the compression bounds."""
+
+    #: The positions of its stable compression set among all the samples.
+    kept: Indices
+    caveats: tuple[Caveat, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class CellOutcome(NamedTuple):
+    number: int
+    cell: Cell
+    #: None if the cell's learner is not a stable compression scheme.
+    proof: CellProof | None
+    #: What a search chose.
+    params: dict[str, Any]
+    notices: list[Notice]
+
+
+def fit_cell(job: CellJob, number: int, block: Block) -> CellOutcome:
+    """The block has the cell's samples, in the order in which they were given to ``fit``."""
+    block = block._replace(X=as_float64(block.X))
+    labels = np.searchsorted(job.classes, block.y)
+    seen, counts = np.unique(labels, return_counts=True)
+    if len(seen) == 1:
+        cell = Cell(labels=seen, n_samples=len(labels), model=None, posterior=None)
+        return CellOutcome(number, cell, CellProof(block.positions[:1]), {}, [])
+
+    training, originals = block, np.arange(len(labels))
+    if len(labels) > job.crowded:
+        training, originals = _merge_repeats(block, labels)
+        counts = np.unique(training.y, return_counts=True)[1]
+    estimator, params = _estimator_for(job, number, training.y, seen, counts)
+    with gathering_warnings() as notices:
+        try:
+            estimator.fit(training.X, training.y, training.weights)
+        except ValueError as error:
+            error.add_note(f"This is about one cell of {len(labels)} samples; others may differ.")
+            raise
+
+    record = record_of(getattr(estimator, "best_estimator_", estimator))
+    proof = _proof(record, block.positions, originals)
+    params = getattr(estimator, "best_params_", params)
+    return CellOutcome(number, cell_of(record, seen, len(labels)), proof, params, notices)
+
+
+def cell_of(record: TrainingRecord, labels: Indices, n_samples: int) -> Cell:
+    """Only what predicts is kept, since a record's tables grow with the samples."""
+    posterior = record.posterior if isinstance(record, BayesRecord) else None
+    return Cell(labels=labels, n_samples=n_samples, model=record.model, posterior=posterior)
+
+
+def _merge_repeats(block: Block, labels: Indices) -> tuple[Block, Indices]:
+    """The distinct samples, with weights that count their copies, and each sample's among them."""
+    places: dict[tuple[bytes, int], int] = {}
+    originals = np.array(
+        [
+            places.setdefault((exact_digest(block.X, sample), label), len(places))
+            for sample, label in enumerate(labels.tolist())
+        ]
+    )
+    if len(places) == len(labels):
+        return block, originals
+    firsts = np.unique(originals, return_index=True)[1]
+    weights = np.bincount(originals, block.weights).astype(np.float64)
+    return block.take(firsts)._replace(weights=weights), originals
+
+
+def _estimator_for(
+    job: CellJob, number: int, y: Any, seen: Indices, counts: Indices
+) -> tuple[Any, dict[str, Any]]:
+    """The unfitted estimator and, if it stands in for a search, the parameters that it got."""
+    seed = (job.seed + number) % SEED_LIMIT
+    estimator = clone(job.template).set_params(random_state=seed)
+    if estimator.class_weight is not None:
+        weights = dict(zip(job.classes[seen], job.class_weight[seen], strict=True))
+        estimator.set_params(class_weight=weights)
+    if not isinstance(estimator, MaxMarginSVCCV):
+        return estimator, {}
+
+    cv = _DEFAULT_FOLDS if estimator.cv is None else estimator.cv
+    n_folds = int(cv) if isinstance(cv, Integral) else cv.get_n_splits(y)
+    if np.sort(counts)[-2] < n_folds:  # Some folds would have one class, so no score could choose.
+        params = {"C": _middle(C_grid(estimator.Cs))}
+        if not isinstance(estimator.gammas, Integral):  # It is one only if the kernel has no gamma.
+            params["gamma"] = _middle(estimator.gammas)
+        return plain_estimator(estimator).set_params(**params), params
+    if isinstance(cv, Integral):
+        estimator.set_params(cv=_stratified_folds(y, n_folds, seed))
+    return estimator, {}
+
+
+def _middle(values: list[float]) -> float:
+    return sorted(values)[len(values) // 2]
+
+
+def _stratified_folds(y: Any, n_folds: int, seed: int) -> list[tuple[Indices, Indices]]:
+    """``StratifiedKFold`` warns of a class with few samples, and most cells have one."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    folds = np.empty(len(y), np.int64)
+    folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % n_folds
+    return [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(n_folds)]
+
+
+def _proof(record: TrainingRecord, positions: Indices, originals: Indices) -> CellProof | None:
+    compression = record.compression
+    if compression is None or compression.stable_size is None:
+        return None
+    is_kept = np.zeros(record.n_given, bool)
+    is_kept[record.compression_set()] = True
+    # Merging makes weights that the user never gave. Real ones get their caveat for the whole fit.
+    caveats = [caveat for caveat in record.provenance.caveats if caveat != WEIGHTED]
+    # A fit that depends on its number of samples is not stable in a cell, where that is random.
+    caveats += [*compression.caveats, *compression.leave_one_out_caveats]
+    if record.n_given < len(positions) and not isinstance(record, SvmRecord):
+        caveats.append(_MERGED)
+    return CellProof(positions[is_kept[originals]], tuple(caveats), compression.notes)

@@ -1,0 +1,272 @@
+"""From the training samples, wherever they are, to a model in each cell."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from sklearn.base import clone
+
+from .._estimators.bayes_point import BayesPointClassifier
+from .._estimators.record_holder import record_of
+from .._estimators.setup_samples import Setup, using_setup
+from .._estimators.training_set import check_classes_have_weight, class_weights
+from .._fitted.cells import Cell, CellsRecord, FittedCells
+from .._fitted.provenance import BALANCED, WEIGHTED, Caveat, Provenance
+from .._kernels import Kernel
+from .._multiclass import Scheme
+from .._runtime.arrays import Floats, Indices
+from .._runtime.memory import as_bytes
+from .._runtime.notices import Notice
+from .._runtime.progress import Progress
+from .._selection.svc_search import MaxMarginSVCCV
+from .._solvers.cell_tree import CellTree, grow_tree
+from .blocks import OWNER, Block, Census
+from .cell_fit import CellJob, CellOutcome, cell_of
+from .template import check_estimator_can_be_cut, make_template, share_cache
+
+# With so many setup samples for each cell, the cells' sizes vary by about an eighth. A few cells
+# get more, for a good gamma. No bound counts setup samples, which limits their share.
+_SETUP_PER_CELL, _FEWEST_SETUP, _LARGEST_SETUP_SHARE = 128, 2000, 0.2
+# A class's share of the setup samples is within about a fifth of the truth if it has so many.
+_FEWEST_FOR_BALANCE = 25
+# A cell is crowded if it has this multiple of the samples that it was meant to have.
+_CROWDING = 2
+
+
+class TrainingSamples(Protocol):
+    """The samples, as one or more blocks. See ``InMemory`` and ``OnDask``."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def whole(self) -> Block: ...
+
+    def censuses(self) -> list[Census]: ...
+
+    def draw(self, ranks: list[Indices], weightless_classes: Any) -> Block:
+        """``Block.draw`` of each block, joined."""
+
+    def fit_cells(
+        self, job: CellJob, at_once: int, report: Callable[[int], None]
+    ) -> list[CellOutcome]:
+        """``report`` is told the number of each cell that is done."""
+
+    def signatures(self, setup: Block) -> tuple[Floats, str]:
+        """The ``signatures`` and the ``signature_gap`` of the model's provenance."""
+
+
+@dataclass(frozen=True)
+class LocalOptions:
+    estimator: Any
+    cell_size: int
+    overlap: float
+    verbose: bool
+    #: One seed draws the setup samples and the cuts, and the other is for the cells' estimators.
+    seed: int
+    cell_seed: int
+    #: From a ``BoundedPipeline``, if there is one.
+    setup: Setup
+
+
+class LocalFit(NamedTuple):
+    """The record, and what only attributes and warnings report."""
+
+    record: CellsRecord
+    gamma: float | None
+    class_weight: Floats
+    cell_params: list[dict[str, Any]]
+    notices: list[Notice]
+    #: The fitted estimator, if the samples were not cut.
+    whole: Any = None
+
+
+class _Population(NamedTuple):
+    """The blocks' censuses, added up."""
+
+    classes: Any
+    counts: Indices  #: blocks × classes, of the samples of positive weight
+    totals: Floats
+    is_weighted: bool
+
+
+def fit_whole(options: LocalOptions, block: Block) -> LocalFit:
+    """Samples that make no more than one cell get the estimator's own fit."""
+    estimator = clone(options.estimator).set_params(verbose=options.verbose)
+    if estimator.random_state is None:
+        estimator.set_params(random_state=options.cell_seed)
+    with using_setup(estimator, options.setup):
+        estimator.fit(block.X, block.y, block.weights)
+    inner = record_of(getattr(estimator, "best_estimator_", estimator))
+    n_classes = len(inner.classes)
+    cells = [cell_of(inner, np.arange(n_classes), inner.n_given)]
+    tree = CellTree.single_cell(block.X.shape[1])
+    record = CellsRecord(  # Certificates look past this record, at the estimator's.
+        model=_combine(estimator, tree, cells, n_classes, estimator.cache_size, 1),
+        classes=inner.classes,
+        n_rows=inner.n_given,
+        n_counted=inner.n_samples,
+        n_kept=None,
+        compression_caveats=(),
+        compression_notes=(),
+        provenance=inner.provenance,
+    )
+    params = [getattr(estimator, "best_params_", {})]
+    return LocalFit(record, inner.model.kernel.gamma, inner.class_weight, params, [], estimator)
+
+
+def fit_cells(options: LocalOptions, samples: TrainingSamples) -> LocalFit:
+    """Count the classes, draw the setup samples, grow the tree from those, and fit the cells.
+
+    All that the cells share comes from the setup samples alone. The other samples are then
+    independent of it, which the compression bounds need.
+    """
+    estimator, random = options.estimator, np.random.default_rng(options.seed)
+    check_estimator_can_be_cut(estimator)
+    population = _add_up(samples.censuses())
+    classes = population.classes
+    has_weight = class_weights(estimator.class_weight, classes, population.totals) > 0
+    counts = population.counts * has_weight
+    check_classes_have_weight(len(classes), np.count_nonzero(counts.sum(axis=0)))
+
+    n_usable = int(counts.sum())
+    ranks = _draw_ranks(options, n_usable, samples.n_rows, random)
+    setup = samples.draw(_by_block(ranks, counts.sum(axis=1)), classes[~has_weight])
+    class_weight, caveats = _balance(options, population, setup)
+    tree = grow_tree(setup.X, n_usable / options.cell_size, options.overlap, random)
+
+    usual_size = options.cell_size * (1 + options.overlap)
+    cache_size, at_once = share_cache(estimator, usual_size)
+    template = make_template(estimator, setup, classes, cache_size)
+    job = CellJob(tree, template, classes, class_weight, _CROWDING * usual_size, options.cell_seed)
+    with Progress(OWNER, tree.n_cells, options.verbose) as progress:
+        outcomes = samples.fit_cells(job, at_once, progress.report)
+    outcomes.sort(key=lambda outcome: outcome.number)
+    if len(outcomes) < tree.n_cells:
+        raise ValueError(
+            "X gave other rows when it was read again, and left a cell empty. Write it to Parquet "
+            "files, or persist it, before the fit."
+        )
+
+    if population.is_weighted or n_usable < samples.n_rows:
+        caveats.append(WEIGHTED)
+    signatures, gap = samples.signatures(setup)
+    setup_rows = np.union1d(setup.positions, options.setup.rows)
+    cells = [outcome.cell for outcome in outcomes]
+    record = CellsRecord(
+        model=_combine(estimator, tree, cells, len(classes), cache_size, at_once),
+        classes=classes,
+        n_rows=samples.n_rows,
+        n_counted=max(n_usable - len(setup_rows), 0),
+        **_unite_proofs(estimator, outcomes, setup_rows, samples.n_rows),
+        provenance=Provenance(
+            caveats=(*options.setup.caveats, *caveats),
+            signatures=signatures,
+            signature_gap=gap,
+            setup_rows=setup_rows,
+        ),
+    )
+    params = [outcome.params for outcome in outcomes]
+    return LocalFit(record, _shared_gamma(template), class_weight, params, [*_summarise(outcomes)])
+
+
+def _add_up(censuses: list[Census]) -> _Population:
+    classes = np.unique(np.concatenate([census.classes for census in censuses]))
+    counts, totals = np.zeros((len(censuses), len(classes)), np.int64), np.zeros(len(classes))
+    for own_counts, census in zip(counts, censuses, strict=True):
+        places = np.searchsorted(classes, census.classes)
+        own_counts[places] = census.counts
+        totals[places] += census.totals
+    is_weighted = np.ptp([census.weight_range for census in censuses]) > 0
+    return _Population(classes, counts, totals, bool(is_weighted))
+
+
+def _draw_ranks(
+    options: LocalOptions, n_usable: int, n_rows: int, random: np.random.Generator
+) -> Indices:
+    """The setup samples' places among the samples that have weight, rising.
+
+    They are drawn with replacement, which takes no memory for the samples that are not drawn.
+    """
+    wanted = max(_SETUP_PER_CELL * n_usable / options.cell_size, _FEWEST_SETUP)
+    n_draws = int(min(wanted, _LARGEST_SETUP_SHARE * n_usable)) + 1
+    # A BoundedPipeline has set samples aside already. Zero weights void its bounds in any case.
+    if len(options.setup.rows) and n_usable == n_rows:
+        return np.sort(random.permutation(options.setup.rows)[:n_draws])
+    return np.unique(random.integers(n_usable, size=n_draws))
+
+
+def _by_block(ranks: Indices, block_sizes: Indices) -> list[Indices]:
+    starts = block_sizes.cumsum() - block_sizes
+    parts = np.split(ranks, np.searchsorted(ranks, starts[1:]))
+    return [part - start for part, start in zip(parts, starts, strict=True)]
+
+
+def _balance(
+    options: LocalOptions, population: _Population, setup: Block
+) -> tuple[Floats, list[Caveat]]:
+    """The class weights. A rare class is worth a caveat, unless a pipeline asks for bounds."""
+    parameter, classes = options.estimator.class_weight, population.classes
+    labels = np.searchsorted(classes, setup.y)
+    is_well_sampled = np.bincount(labels, minlength=len(classes)).min() >= _FEWEST_FOR_BALANCE
+    if parameter == "balanced" and not (is_well_sampled or len(options.setup.rows)):
+        return class_weights(parameter, classes, population.totals), [BALANCED]
+    return class_weights(parameter, classes, np.bincount(labels, setup.weights, len(classes))), []
+
+
+def _combine(
+    estimator: Any, tree: CellTree, cells: list[Cell], n_classes: int, cache: float, at_once: int
+) -> FittedCells:
+    return FittedCells(
+        tree=tree,
+        cells=cells,
+        scheme=Scheme(n_classes, getattr(estimator, "multi_class", "ovr")),
+        gives_log_odds=isinstance(estimator, BayesPointClassifier),
+        break_ties=bool(getattr(estimator, "break_ties", False)),
+        cache_bytes=as_bytes(cache),
+        at_once=at_once,
+    )
+
+
+def _unite_proofs(
+    estimator: Any, outcomes: list[CellOutcome], setup_rows: Indices, n_rows: int
+) -> dict[str, Any]:
+    """The record's fields for the compression bounds."""
+    proofs = [outcome.proof for outcome in outcomes if outcome.proof]
+    # A search reads all of a cell's samples, although its winner does not.
+    if len(proofs) < len(outcomes) or isinstance(estimator, MaxMarginSVCCV | BayesPointClassifier):
+        return {"n_kept": None, "compression_caveats": (), "compression_notes": ()}
+    is_kept = np.zeros(n_rows, bool)
+    for proof in proofs:
+        is_kept[proof.kept] = True
+    is_kept[setup_rows] = False
+    caveats = dict.fromkeys(caveat for proof in proofs for caveat in proof.caveats)
+    # A first note states a hypothesis. Any later ones are about their own cell's figures.
+    notes = dict.fromkeys(proof.notes[0] for proof in proofs if proof.notes)
+    return {
+        "n_kept": int(np.count_nonzero(is_kept)),
+        "compression_caveats": tuple(caveats),
+        "compression_notes": tuple(notes),
+    }
+
+
+def _shared_gamma(template: Any) -> float | None:
+    """None if each cell chooses its own."""
+    if not Kernel(template.kernel).uses_gamma:
+        return 0.0
+    gamma = getattr(template, "gamma", "evidence")
+    return None if gamma == "evidence" else float(gamma)
+
+
+def _summarise(outcomes: list[CellOutcome]) -> Iterator[Notice]:
+    """One warning of each kind. Those that differ only in their figures are of one kind."""
+    examples: dict[str, Notice] = {}
+    n_cells: Counter[str] = Counter()
+    for outcome in outcomes:
+        own = {re.sub(r"\d[-+.\de]*", "", notice.message): notice for notice in outcome.notices}
+        examples = own | examples
+        n_cells.update(own.keys())
+    for kind, (message, category) in examples.items():
+        yield Notice(f"In {n_cells[kind]} of {len(outcomes)} cells: {message}", category)
