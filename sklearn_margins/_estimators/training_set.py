@@ -101,7 +101,7 @@ def read_training_set(
     setup = setup_of(estimator)
     seen = setup.rows if len(setup.rows) else slice(None)
     seen_weight = None if sample_weight is None else sample_weight[seen]
-    totals = np.bincount(labels[seen], seen_weight, len(classes))
+    totals = np.bincount(labels[seen], seen_weight, len(classes)).astype(np.float64)
     class_weight = class_weights(options.class_weight, classes, totals)
     weights = class_weight[labels] * (1.0 if sample_weight is None else sample_weight)
 

@@ -111,7 +111,8 @@ def _load_cell(state: State) -> Cell:
     model = state["model"] and _load_model(state["model"])
     if histories := [History.unpack(packed) for packed in state.pop("histories")]:
         model = FittedVote(**fields_of(model), histories=histories)
-    return Cell(**state | {"model": model, "posterior": _load_posterior(state["posterior"], model)})
+    state["model"], state["posterior"] = model, _load_posterior(state["posterior"], model)
+    return Cell(**state)
 
 
 def _store_model(model: FittedClassifier) -> State:

@@ -62,7 +62,8 @@ class Block(NamedTuple):
         weights = np.ones(len(labels)) if self.weights is None else self.weights
         counts = np.bincount(labels[weights > 0], minlength=len(classes))
         weight_range = float(weights.min()), float(weights.max())
-        return Census(len(labels), classes, counts, np.bincount(labels, weights), weight_range)
+        totals = np.bincount(labels, weights).astype(np.float64)
+        return Census(len(labels), classes, counts, totals, weight_range)
 
     def has_weight(self, weightless_classes: Any) -> Mask:
         """The samples that count. The others are as if they had not been given."""

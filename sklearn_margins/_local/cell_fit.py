@@ -78,7 +78,8 @@ def fit_cell(job: CellJob, number: int, block: Block) -> CellOutcome:
         cell = Cell(labels=seen, n_samples=len(labels), model=None, posterior=None)
         return CellOutcome(number, cell, CellProof(block.positions[:1]), {}, [])
 
-    training, originals = block, np.arange(len(labels))
+    training = block
+    originals: Indices = np.arange(len(labels))
     if len(labels) > job.crowded:
         training, originals = _merge_repeats(block, labels)
         counts = np.unique(training.y, return_counts=True)[1]
@@ -130,7 +131,7 @@ def _estimator_for(
     if not isinstance(estimator, MaxMarginSVCCV):
         return estimator, {}
 
-    cv = _DEFAULT_FOLDS if estimator.cv is None else estimator.cv
+    cv: Any = _DEFAULT_FOLDS if estimator.cv is None else estimator.cv
     n_folds = int(cv) if isinstance(cv, Integral) else cv.get_n_splits(y)
     if np.sort(counts)[-2] < n_folds:  # Some folds would have one class, so no score could choose.
         params = {"C": _middle(C_grid(estimator.Cs))}
@@ -142,7 +143,7 @@ def _estimator_for(
     return estimator, {}
 
 
-def _middle(values: list[float]) -> float:
+def _middle(values: Any) -> float:
     return sorted(values)[len(values) // 2]
 
 

@@ -321,7 +321,7 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
         self.gamma_, self.cell_params_ = fit.gamma, fit.cell_params
         self.cell_sizes_ = np.array([cell.n_samples for cell in self._model.cells])
         self.n_cells_ = len(self.cell_sizes_)
-        vars(self).pop("estimator_", None)
+        self.__dict__.pop("estimator_", None)
         if fit.whole is not None:
             self.estimator_ = fit.whole
 

@@ -129,7 +129,7 @@ def fit_cells(options: LocalOptions, samples: TrainingSamples) -> LocalFit:
     classes = population.classes
     has_weight = class_weights(estimator.class_weight, classes, population.totals) > 0
     counts = population.counts * has_weight
-    check_classes_have_weight(len(classes), np.count_nonzero(counts.sum(axis=0)))
+    check_classes_have_weight(len(classes), int(np.count_nonzero(counts.sum(axis=0))))
 
     n_usable = int(counts.sum())
     ranks = _draw_ranks(options, n_usable, samples.n_rows, random)
@@ -213,7 +213,8 @@ def _balance(
     is_well_sampled = np.bincount(labels, minlength=len(classes)).min() >= _FEWEST_FOR_BALANCE
     if parameter == "balanced" and not (is_well_sampled or len(options.setup.rows)):
         return class_weights(parameter, classes, population.totals), [BALANCED]
-    return class_weights(parameter, classes, np.bincount(labels, setup.weights, len(classes))), []
+    totals = np.bincount(labels, setup.weights, len(classes)).astype(np.float64)
+    return class_weights(parameter, classes, totals), []
 
 
 def _combine(

@@ -98,7 +98,9 @@ def grow_tree(X: Data, n_cells: float, overlap: float, random: np.random.Generat
 
     none = np.arange(0)
     nodes = [_Node(np.arange(n_steering), np.arange(counting.shape[0]), none, np.zeros(0), np.inf)]
-    contents, directions, levels = [], [], []
+    contents: list[int] = []
+    levels: list[float] = []
+    directions = []
     for node in nodes:  # The list grows as the loop goes along it.
         checkpoint()
         level, n_parts = None, round(len(node.counting) / per_cell)

@@ -1,0 +1,153 @@
+"""Measure LocalClassifier: against its rivals, as the data grow, and on a Dask cluster.
+
+The results are in docs/measurements/large-data.md.
+"""
+
+import pickle
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+from joblib.externals.loky import ProcessPoolExecutor
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.kernel_approximation import Nystroem
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from sklearn_margins import LocalClassifier, MaxMarginSVC
+
+from ._data import load, parser
+from ._report import PeakMemory, print_header, print_machine, print_row, timed
+
+N_FEATURES, MEGABYTE = 20, 2**20
+COLUMNS = [f"x{number}" for number in range(N_FEATURES)]
+ROWS_PER_FILE = 50_000
+
+
+def generate(n_rows, seed=0, flip=0.1, latent=N_FEATURES):
+    """Gaussian features, a curved boundary, and a share of flipped labels."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, N_FEATURES))
+    X[:, latent:] *= 0.1
+    y = (X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) > 0) ^ (rng.random(n_rows) < flip)
+    return X, y
+
+
+def compile_first():
+    X, y = generate(10_000)
+    LocalClassifier().fit(X, y).predict(X)
+
+
+def rivals(name, folder, params, cell_sizes):
+    X, y, X_test, y_test = load(name, folder)
+    gamma = params.get("gamma", 1 / (X.shape[1] * X.var()))
+    nystroem = Nystroem(gamma=gamma, n_components=500, random_state=0)
+    models = {"Exact `MaxMarginSVC`": MaxMarginSVC(**params)}
+    for size in cell_sizes:
+        models[f"Cells of {size:,}"] = LocalClassifier(MaxMarginSVC(**params), size)
+    models["Cells of 4,000, no overlap"] = LocalClassifier(MaxMarginSVC(**params), overlap=0)
+    models["Nyström with `LinearSVC`"] = make_pipeline(nystroem, LinearSVC(C=params["C"]))
+    models["Histogram boosting"] = HistGradientBoostingClassifier(random_state=0)
+    print_header(name, "Fit, s", "× exact", "Predict, s", "× exact", "Test error %")
+    exact = None
+    for title, model in models.items():
+        fit = timed(lambda model=model: model.fit(X, y), 3)[1]
+        found, predict = timed(lambda model=model: model.predict(X_test), 3)
+        exact = exact or (fit, predict)
+        error = f"{100 * np.mean(found != y_test):.2f}"
+        print_row([title, fit, exact[0] / fit, predict, exact[1] / predict, error])
+
+
+def grow_to(n_rows):
+    compile_first()
+    X, y = generate(n_rows)
+    with PeakMemory() as peak:
+        model, seconds = timed(lambda: LocalClassifier().fit(X, y))
+    X_test, y_test = generate(100_000, seed=1)
+    data, size = X.nbytes / MEGABYTE, len(pickle.dumps(model, 5)) / MEGABYTE
+    allowed = MaxMarginSVC().cache_size + size + 2 * data
+    sizes = [round(megabytes) for megabytes in (data, size, peak.megabytes, allowed)]
+    return seconds, *sizes, 100 - 100 * model.score(X_test, y_test)
+
+
+def growth(sizes):
+    columns = "Data, MB", "Model, MB", "Memory, MB", "Allowed, MB", "Test error %"
+    print_header("Samples", "Exponent", "Fit, s", *columns)
+    last = None
+    for n_rows in sizes:
+        with ProcessPoolExecutor(1) as fresh:  # so that no freed memory is at hand
+            figures = fresh.submit(grow_to, n_rows).result()
+        exponent = np.log(figures[0] / last[1]) / np.log(n_rows / last[0]) if last else ""
+        print_row([f"{n_rows:,}", exponent, *figures])
+        last = n_rows, figures[0]
+
+
+def write_parquet(folder, n_rows):
+    import pandas as pd
+
+    for number in range(n_rows // ROWS_PER_FILE):
+        X, y = generate(ROWS_PER_FILE, number, flip=0.01, latent=3)
+        pd.DataFrame(X, columns=COLUMNS).assign(y=y).to_parquet(folder / f"{number:05}.parquet")
+
+
+def fit_on_cluster(folder, n_workers, limit, kill_after=None):
+    import dask.dataframe as dd
+    import pandas as pd
+    from distributed import Client
+
+    compile_first()
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with Client(n_workers=n_workers, memory_limit=limit * MEGABYTE, **options) as client:
+        client.run(compile_first)
+        before = client.run(lambda: psutil.Process().pid)
+        if kill_after:
+            threading.Timer(kill_after, psutil.Process(min(before.values())).kill).start()
+        table, start = dd.read_parquet(folder), time.perf_counter()
+        with PeakMemory() as peak:
+            model = LocalClassifier(MaxMarginSVC(C=10), 2000).fit(table[COLUMNS], table["y"])
+        seconds = time.perf_counter() - start
+        n_lost = len(before.items() - client.run(lambda: psutil.Process().pid).items())
+    X_test = pd.DataFrame(generate(100_000, 10**6, latent=3)[0], columns=COLUMNS)
+    size = len(pickle.dumps(model, 5)) / MEGABYTE
+    return (n_lost, seconds, round(peak.megabytes), round(size)), model.decision_function(X_test)
+
+
+def cluster(n_rows, limit):
+    print(f"\n{n_rows:,} samples take {8 * N_FEATURES * n_rows / MEGABYTE:.0f} MB.")
+    columns = "Workers lost", "Fit, s", "Client's memory, MB", "Model, MB", "Same model"
+    print_header("Workers", "Limit of each, MB", *columns)
+    with tempfile.TemporaryDirectory() as folder:
+        write_parquet(Path(folder), n_rows)
+        expected, seconds = None, 0
+        for n_workers, is_killed in (1, False), (2, False), (2, True):
+            with ProcessPoolExecutor(1) as fresh:
+                arguments = folder, n_workers, limit, is_killed * seconds / 2
+                figures, values = fresh.submit(fit_on_cluster, *arguments).result()
+            expected, seconds = values if expected is None else expected, figures[1]
+            print_row([n_workers, limit, *figures, np.array_equal(values, expected)])
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("parts", nargs="+", choices=["flights", "mnist", "growth", "cluster"])
+    arguments.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6, 10**7])
+    arguments.add_argument("--cluster-rows", type=int, default=20_000_000)
+    arguments.add_argument("--worker-megabytes", type=int, default=750)
+    options = arguments.parse_args()
+    print_machine()
+    compile_first()
+    if "flights" in options.parts:
+        rivals("flights", options.data, {"C": 1, "gamma": 0.5}, [2000, 4000, 8000])
+    if "mnist" in options.parts:
+        rivals("mnist", options.data, {"C": 10}, [4000, 16_000])
+    if "growth" in options.parts:
+        growth(options.sizes)
+    if "cluster" in options.parts:
+        cluster(options.cluster_rows, options.worker_megabytes)
+
+
+if __name__ == "__main__":
+    main()
