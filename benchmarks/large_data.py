@@ -7,11 +7,12 @@ import pickle
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import psutil
-from joblib.externals.loky import ProcessPoolExecutor
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
@@ -39,6 +40,12 @@ def generate(n_rows, seed=0, flip=0.1, latent=N_FEATURES):
 def compile_first():
     X, y = generate(10_000)
     LocalClassifier().fit(X, y).predict(X)
+
+
+def in_new_process(function, *arguments):
+    """So that no memory that an earlier run has freed is at hand."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def rivals(name, folder, params, cell_sizes):
@@ -78,8 +85,7 @@ def growth(sizes):
     print_header("Samples", "Exponent", "Fit, s", *columns)
     last = None
     for n_rows in sizes:
-        with ProcessPoolExecutor(1) as fresh:  # so that no freed memory is at hand
-            figures = fresh.submit(grow_to, n_rows).result()
+        figures = in_new_process(grow_to, n_rows)
         exponent = np.log(figures[0] / last[1]) / np.log(n_rows / last[0]) if last else ""
         print_row([f"{n_rows:,}", exponent, *figures])
         last = n_rows, figures[0]
@@ -123,9 +129,8 @@ def cluster(n_rows, limit):
         write_parquet(Path(folder), n_rows)
         expected, seconds = None, 0
         for n_workers, is_killed in (1, False), (2, False), (2, True):
-            with ProcessPoolExecutor(1) as fresh:
-                arguments = folder, n_workers, limit, is_killed * seconds / 2
-                figures, values = fresh.submit(fit_on_cluster, *arguments).result()
+            kill_after = seconds / 2 if is_killed else None
+            figures, values = in_new_process(fit_on_cluster, folder, n_workers, limit, kill_after)
             expected, seconds = values if expected is None else expected, figures[1]
             print_row([n_workers, limit, *figures, np.array_equal(values, expected)])
 
