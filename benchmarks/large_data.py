@@ -3,6 +3,7 @@
 The results are in docs/measurements/large-data.md.
 """
 
+import logging
 import pickle
 import tempfile
 import threading
@@ -23,18 +24,25 @@ from sklearn_margins import LocalClassifier, MaxMarginSVC
 from ._data import load, parser
 from ._report import PeakMemory, print_header, print_machine, print_row, timed
 
-N_FEATURES, MEGABYTE = 20, 2**20
-COLUMNS = [f"x{number}" for number in range(N_FEATURES)]
-ROWS_PER_FILE = 50_000
+MEGABYTE = 2**20
+# The cluster's samples are wide, so that they outgrow its memory without taking hours.
+COLUMNS, ROWS_PER_FILE = [f"x{number}" for number in range(100)], 20_000
 
 
-def generate(n_rows, seed=0, flip=0.1, latent=N_FEATURES):
-    """Gaussian features, a curved boundary, and a share of flipped labels."""
+def generate(n_rows, seed=0, flip=0.1, scales=(1.0,) * 20):
+    """Gaussian features, a curved boundary in the first three, and a share of flipped labels."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, N_FEATURES))
-    X[:, latent:] *= 0.1
+    X = rng.normal(size=(n_rows, len(scales)))
+    X *= scales
     y = (X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) > 0) ^ (rng.random(n_rows) < flip)
     return X, y
+
+
+def generate_table(seed):
+    import pandas as pd
+
+    X, y = generate(ROWS_PER_FILE, seed, 0.01, np.where(np.arange(len(COLUMNS)) < 3, 1, 0.02))
+    return pd.DataFrame(X, columns=COLUMNS).assign(y=y)
 
 
 def compile_first():
@@ -91,21 +99,13 @@ def growth(sizes):
         last = n_rows, figures[0]
 
 
-def write_parquet(folder, n_rows):
-    import pandas as pd
-
-    for number in range(n_rows // ROWS_PER_FILE):
-        X, y = generate(ROWS_PER_FILE, number, flip=0.01, latent=3)
-        pd.DataFrame(X, columns=COLUMNS).assign(y=y).to_parquet(folder / f"{number:05}.parquet")
-
-
 def fit_on_cluster(folder, n_workers, limit, kill_after=None):
     import dask.dataframe as dd
-    import pandas as pd
     from distributed import Client
 
     compile_first()
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["silence_logs"] = logging.ERROR
     with Client(n_workers=n_workers, memory_limit=limit * MEGABYTE, **options) as client:
         client.run(compile_first)
         before = client.run(lambda: psutil.Process().pid)
@@ -113,20 +113,21 @@ def fit_on_cluster(folder, n_workers, limit, kill_after=None):
             threading.Timer(kill_after, psutil.Process(min(before.values())).kill).start()
         table, start = dd.read_parquet(folder), time.perf_counter()
         with PeakMemory() as peak:
-            model = LocalClassifier(MaxMarginSVC(C=10), 2000).fit(table[COLUMNS], table["y"])
+            model = LocalClassifier(MaxMarginSVC(C=10)).fit(table[COLUMNS], table["y"])
         seconds = time.perf_counter() - start
         n_lost = len(before.items() - client.run(lambda: psutil.Process().pid).items())
-    X_test = pd.DataFrame(generate(100_000, 10**6, latent=3)[0], columns=COLUMNS)
+    X_test = generate_table(10**6)[COLUMNS]
     size = len(pickle.dumps(model, 5)) / MEGABYTE
     return (n_lost, seconds, round(peak.megabytes), round(size)), model.decision_function(X_test)
 
 
 def cluster(n_rows, limit):
-    print(f"\n{n_rows:,} samples take {8 * N_FEATURES * n_rows / MEGABYTE:.0f} MB.")
+    print(f"\n{n_rows:,} samples take {8 * len(COLUMNS) * n_rows / MEGABYTE:.0f} MB.")
     columns = "Workers lost", "Fit, s", "Client's memory, MB", "Model, MB", "Same model"
     print_header("Workers", "Limit of each, MB", *columns)
     with tempfile.TemporaryDirectory() as folder:
-        write_parquet(Path(folder), n_rows)
+        for number in range(n_rows // ROWS_PER_FILE):
+            generate_table(number).to_parquet(Path(folder, f"{number:05}.parquet"))
         expected, seconds = None, 0
         for n_workers, is_killed in (1, False), (2, False), (2, True):
             kill_after = seconds / 2 if is_killed else None
@@ -139,8 +140,8 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="+", choices=["flights", "mnist", "growth", "cluster"])
     arguments.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6, 10**7])
-    arguments.add_argument("--cluster-rows", type=int, default=20_000_000)
-    arguments.add_argument("--worker-megabytes", type=int, default=750)
+    arguments.add_argument("--cluster-rows", type=int, default=5_400_000)
+    arguments.add_argument("--worker-megabytes", type=int, default=1000)
     options = arguments.parse_args()
     print_machine()
     compile_first()
