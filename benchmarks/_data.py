@@ -87,6 +87,8 @@ def _read_idx(folder: Path) -> Split:
 
 def _fetch(name: str) -> Split:
     """The images keep their standard split; the other sets are shuffled with a fixed seed."""
+    if name not in _OPENML:
+        raise SystemExit(f"{name} is not fetched. Pass --data with a folder that has {name}.npz.")
     title, n_train = _OPENML[name]
     X, y = fetch_openml(title, version=1, return_X_y=True, as_frame=False)
     X = np.ascontiguousarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float)

@@ -263,6 +263,52 @@ def plain_pipeline(rng):
     yield "certify, SelectKBest", 0.5, sm.certify(model, delta=DELTA).bound
 
 
+def cells(rng):
+    X, y = draw(rng, 400, FLIP)
+    for title, estimator in (
+        ("SVM", sm.MaxMarginSVC()),
+        ("perceptron", sm.KernelPerceptronClassifier(max_iter=1)),
+    ):
+        model = sm.LocalClassifier(estimator, 100, random_state=int(rng.integers(2**31))).fit(X, y)
+        bound = sharp(sm.bound_stable_compression, model)
+        yield f"bound_stable_compression, {title}", true_risk(model, FLIP), bound
+
+
+def nu_classifier(rng):
+    for n_classes, nu in (2, 0.5), (3, 0.2):
+        flip = FLIP if n_classes == 2 else 0.0
+        model = sm.svm.NuSVC(nu=nu, gamma=1.0).fit(*draw(rng, 150, flip, n_classes))
+        risk = true_risk(model, flip, n_classes)
+        yield f"certify, {n_classes} classes", risk, sm.certify(model, delta=DELTA).bound
+
+
+def tubes(rng):
+    """The target is sin 3t with Gaussian noise, so the chance of a miss at each t is known."""
+    angles, noise = rng.uniform(-HALF_ANGLE, HALF_ANGLE, 500), 0.1
+    y = np.sin(3 * angles) + noise * rng.normal(size=len(angles))
+    for title, model in (
+        ("SVR", sm.svm.SVR(gamma=1.0, epsilon=0.15)),
+        ("NuSVR", sm.svm.NuSVR(gamma=1.0, nu=0.2)),
+        ("NuSVR with no free support vector", sm.svm.NuSVR(gamma=1.0, nu=0.2, C=1e-4)),
+        ("SVR behind a scaler", sm.make_bounded_pipeline(StandardScaler(), sm.svm.SVR())),
+    ):
+        ends = model.fit(angles[:, None], y).predict_interval(ANGLES[:, None])
+        lower, upper = (ends.T - np.sin(3 * ANGLES)) / noise
+        risk = np.mean(ndtr(lower) + ndtr(-upper))
+        yield f"certify, {title}", risk, sm.certify(model, delta=DELTA).bound
+
+
+def false_alarms(rng):
+    X, _ = draw(rng, 500)
+    for title, model in (
+        ("RBF kernel", sm.svm.OneClassSVM(gamma=1.0, nu=0.2)),
+        ("linear kernel", sm.svm.OneClassSVM(kernel="linear", nu=0.2)),
+        ("behind a scaler", sm.make_bounded_pipeline(StandardScaler(), sm.svm.OneClassSVM(nu=0.2))),
+    ):
+        risk = np.mean(model.fit(X).predict(points(ANGLES)) == -1)
+        yield f"certify, {title}", risk, sm.certify(model, delta=DELTA).bound
+
+
 PROBLEMS = (
     separable,
     noisy,
@@ -275,6 +321,10 @@ PROBLEMS = (
     rbf_kernel,
     behind_a_scaler,
     selected_noise,
+    cells,
+    nu_classifier,
+    tubes,
+    false_alarms,
 )
 
 

@@ -1,6 +1,6 @@
-"""Run scikit-learn's own SVM tests, from the installed package, with MaxMarginSVC as SVC.
+"""Run scikit-learn's own SVM tests, from the installed package, with our five SVMs in place.
 
-Only the tests that fit an SVC are counted. The exit status is 0 if all of those pass
+Only the tests that fit one of them are counted. The exit status is 0 if all of those pass
 but the ones listed here with their reasons.
 """
 
@@ -13,7 +13,9 @@ from typing import Any
 import pytest
 import sklearn.svm
 
-from sklearn_margins import MaxMarginSVC
+from sklearn_margins import svm
+
+SWAPPED = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 INTERNALS, DEPRECATION, DIFFERENCE = "libsvm's internals", "a deprecation", "documented difference"
 NEGATIVE = DIFFERENCE, "negative weights are refused"
@@ -26,7 +28,6 @@ EXPECTED = {
     "test_negative_weights_svc_leave_two_labels": NEGATIVE,
     "test_negative_weight_equal_coeffs": NEGATIVE,
     "test_bad_input": (DIFFERENCE, "a model fitted on dense rows takes sparse ones"),
-    "test_unfitted": (DIFFERENCE, "messages name MaxMarginSVC"),
 }
 
 
@@ -36,13 +37,17 @@ class Tally:
     def __init__(self) -> None:
         self.made = 0
         self.outcomes: dict[str, str] = {}
-        fit = MaxMarginSVC.fit
+        for name in SWAPPED:
+            self._count_fits(getattr(svm, name))
+
+    def _count_fits(self, kind: Any) -> None:
+        fit = kind.fit
 
         def counting(model: Any, *arguments: Any, **options: Any) -> Any:
             self.made += 1
             return fit(model, *arguments, **options)
 
-        MaxMarginSVC.fit = wraps(fit)(counting)
+        kind.fit = wraps(fit)(counting)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.when == "call" and (self.made or report.failed):
@@ -51,7 +56,9 @@ class Tally:
 
 
 def main() -> int:
-    sklearn.svm.SVC, tally = MaxMarginSVC, Tally()
+    tally = Tally()
+    for name in SWAPPED:
+        setattr(sklearn.svm, name, getattr(svm, name))
     package = Path(sklearn.__file__).parent
     options = ["-q", "--tb=line", "-p", "no:cacheprovider", "-c", "/dev/null", *sys.argv[1:]]
     pytest.main(
@@ -67,9 +74,7 @@ def main() -> int:
     failed = Counter(
         name.partition("[")[0] for name, end in tally.outcomes.items() if end == "failed"
     )
-    print(
-        f"\n{Counter(tally.outcomes.values())['passed']} of {len(tally.outcomes)} tests of SVC pass"
-    )
+    print(f"\n{Counter(tally.outcomes.values())['passed']} of {len(tally.outcomes)} tests pass")
     for name, count in failed.items():
         print(
             f"{name} ({count}): {': '.join(EXPECTED.get(name.partition('::')[2], ['UNEXPECTED']))}"

@@ -1,6 +1,6 @@
-"""Fast kernel classifiers for scikit-learn, with proven bounds on their error."""
+"""Fast kernel machines for scikit-learn, with proven bounds on their error."""
 
-from . import bounds, exceptions
+from . import bounds, exceptions, svm
 from ._certificates.certificate import Certificate
 from ._certificates.certify import certify
 from ._certificates.report import Report
@@ -88,4 +88,5 @@ __all__ = [
     "neg_error",
     "sample_ball",
     "sparsify",
+    "svm",
 ]

@@ -161,7 +161,7 @@ def not_applicable(subject: Subject, what: str, obstacle: str) -> BoundNotApplic
     if subject.hold_out:
         obstacle = "it held samples out, which is not method='pick_to_learn'"
     others = ", ".join(name for name in THEOREMS if Bound(name).applies(subject))
-    return BoundNotApplicableError(
-        f"{what} to this {type(subject.model).__name__}: {obstacle}. These do: {others}. "
-        "CertifiedClassifier certifies any classifier without held-out rows."
-    )
+    message = f"{what} to this {type(subject.model).__name__}: {obstacle}. These do: {others}."
+    if not subject.region:
+        message += " CertifiedClassifier certifies any classifier without held-out rows."
+    return BoundNotApplicableError(message)

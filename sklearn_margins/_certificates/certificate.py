@@ -8,6 +8,7 @@ from typing import Any
 CLASSIFIER, DRAWS, MOST_DRAWS, EXPECTATION = "classifier", "draws", "most draws", "expectation"
 SOME_DRAWS, VOTE = "some draws", "vote"
 UNLABELED = "unlabeled samples"
+TUBE, ALARMS = "tube", "false alarms"
 #: The one metric that is bounded from above. All the others are scores, bounded from below.
 ERROR = "error"
 #: Marks the notes about a hypothesis that code would check, but could not.
@@ -19,6 +20,8 @@ _SURROUNDINGS = (
 
 _CLAIMS = {
     CLASSIFIER: "the true error of this classifier",
+    TUBE: "the chance that a new target falls outside this model's tube",
+    ALARMS: "the chance that a new ordinary sample raises this model's alarm",
     UNLABELED: "the error of this classifier on the given unlabelled samples",
     DRAWS: "the mean error of a classifier drawn at random from the posterior",
     MOST_DRAWS: "the error of most classifiers drawn at random from the posterior",
@@ -59,6 +62,7 @@ class Certificate:
         guarantee.
     baseline : float or None
         The best value on those samples of a classifier that ignores X and always names one class.
+        It is None for a model that is no classifier.
     grouped : bool
         Whether the samples came in groups. The bound is then on the metric within a group,
         averaged over new groups.
@@ -73,7 +77,9 @@ class Certificate:
         least half of those, and "some draws" that of a smaller share. "vote" means the error of
         the exact posterior's majority vote. "expectation" means the learning algorithm's error,
         averaged over training sets. "unlabeled samples" means the fitted model's share of errors on
-        the ``X_unlabeled`` of :func:`certify`, and on no others.
+        the ``X_unlabeled`` of :func:`certify`, and on no others. For a regressor, "tube" means
+        the share of new targets outside ``predict_interval``. For a one-class SVM, "false alarms"
+        means the share of new samples, drawn like the training samples, that it calls outliers.
     facts : dict
         The numbers that went into the theorem, such as the number of samples and the theorem's
         share of `delta`.
@@ -159,22 +165,17 @@ class Certificate:
     def __str__(self) -> str:
         lines = [self._claim()]
         if self.vacuous:
-            remedy = (
-                "Hold out more samples."
-                if self._needs_held_out_samples
-                else "Try CertifiedClassifier."
-            )
-            lines.append(f"The bound is vacuous: it says nothing. {remedy}")
+            lines.append(f"The bound is vacuous: it says nothing. {self._remedy_for_vacuity()}")
         if self.estimate is not None:
-            lines.append(
-                f"On the held-out samples it is {self.estimate:.2%}, where the best constant "
-                f"classifier gets {self.baseline:.2%}."
-            )
+            beside = ""
+            if self.baseline is not None:
+                beside = f", where the best constant classifier gets {self.baseline:.2%}"
+            lines.append(f"On the held-out samples it is {self.estimate:.2%}{beside}.")
         if self.about == EXPECTATION:
             lines.append("It holds in expectation only: that figure is itself no guarantee.")
         elif self.about == UNLABELED:
             lines.append("It is about those samples alone, and is not a bound on the true error.")
-        elif self.about != CLASSIFIER:
+        elif self.about not in (CLASSIFIER, TUBE, ALARMS):
             lines.append("It is not a bound on the fitted classifier.")
         best_of = f", the best of {len(self.tried)}" if len(self.tried) > 1 else ""
         facts = ", ".join(f"{name}={_brief(value)}" for name, value in self.facts.items())
@@ -189,6 +190,13 @@ class Certificate:
     @property
     def _all_notes(self) -> tuple[str, ...]:
         return (*self.notes, _SURROUNDINGS) if self._from_inside else self.notes
+
+    def _remedy_for_vacuity(self) -> str:
+        if self.about in (TUBE, ALARMS):
+            return "Fit a model that leaves fewer of its training samples outside."
+        if self._needs_held_out_samples:
+            return "Hold out more samples."
+        return "Try CertifiedClassifier."
 
     def _claim(self) -> str:
         limit = format_limit(self.bound, self.metric)
@@ -210,6 +218,8 @@ class Certificate:
         if not self._needs_held_out_samples:
             return _CLAIMS[self.about]
         quantity = f"the true {metric_title(self.metric)} of this classifier"
+        if self.about in (TUBE, ALARMS):
+            quantity = _CLAIMS[self.about]
         if self.pos_label is not None:
             quantity += f" for the class {self.pos_label!r}"
         return f"{quantity} within a new group, on average," if self.grouped else quantity

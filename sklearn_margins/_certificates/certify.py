@@ -8,7 +8,8 @@ from .._fitted.outcomes import HoldOutRecord
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError
 from .bound import DELTA_RULE, Bound, not_applicable, refusal_of_groups
-from .certificate import ERROR, EXPECTATION, Certificate
+from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, Certificate
+from .held_out_bound import check_metric_applies
 from .margins import PAC_BAYES, finite_dimension
 from .metric_certificates import Questions
 from .observe import observe
@@ -43,6 +44,10 @@ def certify(
     alone. For the error, several theorems are tried, each in its sharpest form, and the smallest
     bound is returned. A rigorous bound is always preferred to one whose hypotheses fail.
 
+    For a regressor of :mod:`sklearn_margins.svm`, an error is a target outside the tube that
+    ``predict_interval`` returns. For a one-class SVM it is a false alarm. See
+    :doc:`/guide/regression-and-novelty`.
+
     Each theorem may be wrong with a small probability, so those that are tried share `delta`. When
     you pass held-out samples, half of `delta` is spent on them, and the other half is split equally
     among the bounds from the training samples. If none of those applies, the held-out samples get
@@ -51,15 +56,15 @@ def certify(
 
     Parameters
     ----------
-    model : fitted classifier
-        One of this package's classifiers, alone or inside a Pipeline or a search. Pass the
+    model : fitted estimator
+        One of this package's estimators, alone or inside a Pipeline or a search. Pass the
         outermost object, so that all its steps can be checked. With held-out samples, any
         classifier will do.
     X : array-like of shape (n_held_out, n_features), default=None
         Samples that played no part in fitting or choosing the model. Do not pass the training
         samples here.
     y : array-like of shape (n_held_out,), default=None
-        The class of each held-out sample.
+        The class or the target of each held-out sample. A one-class SVM needs none.
     delta : float, default=0.05
         The probability that the certificate is wrong.
     bounds : bound scorer or list of them, default=None
@@ -101,7 +106,9 @@ def certify(
     (True, True)
     """
     rules.check_value("certify", "delta", delta, DELTA_RULE)
-    if (X is None) != (y is None):
+    subject, delta = Subject(model), float(delta)
+    needs_y = subject.about != ALARMS
+    if (X is None and y is not None) or (X is not None and y is None and needs_y):
         raise ValueError("Pass both X and y of the held-out rows, or neither. Pass delta by name.")
     chosen = None if bounds is None else list(map(bound_of, read_scorers("certify", bounds)))
     if chosen and any(bound.metric != ERROR for bound in chosen):
@@ -109,7 +116,7 @@ def certify(
             "certify takes the metric as an argument of its own. Pass metric=... instead."
         )
     questions = Questions.read("certify", metric, pos_label, grouped=groups is not None)
-    subject, delta = Subject(model), float(delta)
+    check_metric_applies(subject, metric)
     if X_unlabeled is not None:
         if X is not None or groups is not None or chosen or not questions.is_plain_error:
             raise ValueError(
@@ -133,7 +140,8 @@ def certify(
             "without bounds, or use CertifiedClassifier, which holds some out."
         )
     check_no_other_delta(chosen or [], delta)
-    return questions.answer(observe(subject, X, y, groups, questions.needs_scores), delta)
+    answer = questions.answer(observe(subject, X, y, groups, questions.needs_scores), delta)
+    return replace(answer, about=subject.about, baseline=None) if subject.region else answer
 
 
 def _confirm(subject: Subject, X_train: Data) -> Data:
@@ -214,7 +222,7 @@ def certify_subject(
         bound=min(best.value, 1.0),
         theorem=winner.theorem.title,
         delta=None if about == EXPECTATION else delta,
-        about=about,
+        about=subject.about if about == CLASSIFIER else about,
         facts=best.facts,
         tried={repr(each): findings[each].value if each in findings else None for each in chosen},
         caveats=tuple((cause, remedy) for cause, remedy in best.caveats),

@@ -11,6 +11,7 @@ from .theorem import FOREIGN, Finding, Request, Theorem
 
 # The inverse square of a smaller margin could overflow, and the bound is vacuous long before.
 _LEAST_MARGIN = 1e-100
+_MOST_LEARNERS = 1e280
 _CHOSEN = Caveat(
     "The model was chosen among several on these rows, and a bound in expectation has no delta "
     "with which to pay for that.",
@@ -37,6 +38,12 @@ def _no_stable_compression(subject: Subject) -> str | None:
     return None
 
 
+def _no_leave_one_out(subject: Subject) -> str | None:
+    if subject.fit_record and subject.fit_record.depends_on_n_samples:
+        return "nu is a share of the rows, so a fit on one row fewer solves another problem"
+    return _no_stable_compression(subject)
+
+
 def _no_mistake_bound(subject: Subject) -> str | None:
     if not (subject.has_record and subject.record.has_mistake_bound):
         return "it is not the last iterate of a normalised perceptron that converged"
@@ -58,6 +65,8 @@ def _finding(subject: Subject, value: float, **facts: float) -> Finding:
     if subject.pool:
         return Finding(value, facts, (), ("The rows counted are those of pick-to-learn's pool.",))
     compression = _scheme_of(subject)
+    if 1 < compression.n_learners < _MOST_LEARNERS:
+        facts["n_class_size_choices"] = float(compression.n_learners)
     return Finding(value, facts, compression.caveats, compression.notes)
 
 
@@ -69,16 +78,26 @@ def _stable_counts(subject: Subject) -> tuple[int, int]:
     return _record_of(subject).n_samples, int(size)
 
 
+def _delta_for_each_learner(request: Request) -> float:
+    """It is 0 if the learners are so many that their shares underflow, and nothing is proved."""
+    n_learners = 1 if request.subject.pool else _scheme_of(request.subject).n_learners
+    return request.delta / n_learners if n_learners < _MOST_LEARNERS else 0.0
+
+
 def _compression(request: Request) -> Finding:
     subject, compression = request.subject, _scheme_of(request.subject)
     m, d, k = _record_of(subject).n_samples, int(compression.size), int(compression.n_errors)
-    value = bounds.compression(m, d, k, **request.form)
+    delta = _delta_for_each_learner(request)
+    value = (
+        bounds.compression(m, d, k, delta=delta, sharp=request.options["sharp"]) if delta else 1.0
+    )
     return _finding(subject, value, n_samples=m, n_kept=d, n_errors=k)
 
 
 def _stable_compression(request: Request) -> Finding:
     m, d = _stable_counts(request.subject)
-    value = bounds.stable_compression(m, d, delta=request.delta)
+    delta = _delta_for_each_learner(request)
+    value = bounds.stable_compression(m, d, delta=delta) if delta else 1.0
     return _finding(request.subject, value, n_samples=m, n_kept=d)
 
 
@@ -113,5 +132,5 @@ COMPRESSION = Theorem("compression", _no_compression, _compression)
 STABLE_COMPRESSION = Theorem("stable compression", _no_stable_compression, _stable_compression)
 MARGIN_SPARSITY = Theorem("margin gives sparsity", _no_mistake_bound, _margin_sparsity)
 LEAVE_ONE_OUT = Theorem(
-    "leave-one-out", _no_stable_compression, _leave_one_out, EXPECTATION, options={"sharp": False}
+    "leave-one-out", _no_leave_one_out, _leave_one_out, EXPECTATION, options={"sharp": False}
 )

@@ -5,17 +5,30 @@ from typing import Any
 from sklearn.metrics import zero_one_loss
 
 from .._fitted.outcomes import Outcomes
-from .._runtime.arrays import Data
+from .._runtime.arrays import Data, count_rows
+from ..exceptions import BoundNotApplicableError
 from .certificate import ERROR
 from .metrics import METRICS, Metric, check_groups_allowed, find_class
+from .misses import find_misses
 from .observe import observe
+from .subject import Subject
 from .theorem import DELTA, Finding, Reading, Request, Theorem
 
 
-def count_errors(estimator: Any, X: Data, y: Any) -> int:
+def error_rate(estimator: Any, X: Data, y: Any) -> float:
+    if (subject := Subject(estimator)).region:
+        return float(find_misses(subject, X, y).mean())
     if X is None or y is None:
         raise ValueError("This needs held-out rows. Pass both X and y.")
-    return int(zero_one_loss(y, estimator.predict(X), normalize=False))
+    return int(zero_one_loss(y, estimator.predict(X), normalize=False)) / count_rows(y)
+
+
+def check_metric_applies(subject: Subject, metric: Any) -> None:
+    if subject.region and metric != ERROR:
+        raise BoundNotApplicableError(
+            f"metric={metric!r} is for classifiers. Leave it out: for this "
+            f"{type(subject.model).__name__}, the bound is on the share of samples that it misses."
+        )
 
 
 def measure(metric: Metric, outcomes: Outcomes, pos_label: Any, delta: float) -> Finding:
@@ -39,8 +52,12 @@ def measure(metric: Metric, outcomes: Outcomes, pos_label: Any, delta: float) ->
 
 def _test_set(request: Request) -> Finding:
     metric = METRICS[request.options["metric"]]
+    check_metric_applies(request.subject, metric.name)
     outcomes = observe(request.subject, request.X, request.y, request.groups, metric.needs_scores)
-    return measure(metric, outcomes, request.options["pos_label"], request.delta)
+    finding = measure(metric, outcomes, request.options["pos_label"], request.delta)
+    if request.subject.region:
+        return finding._replace(reading=finding.reading._replace(baseline=None))
+    return finding
 
 
 TEST_SET = Theorem(

@@ -13,6 +13,7 @@ from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data, Floats, Indices
 from .certificate import NOT_CHECKED
 from .held_out import look_for_training_rows
+from .misses import find_misses
 from .subject import Subject
 
 _SEEN_IN_TRAINING = Caveat(
@@ -40,12 +41,17 @@ _GROUPS_MISSING = Caveat(
 
 def observe(subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool) -> Outcomes:
     """The outcomes on samples that the user says are held out, with a check of that claim."""
-    if X is None or y is None:
+    names = groups
+    if subject.region:  # Every sample should have been inside, which is class 0.
+        misses = find_misses(subject, X, y).astype(np.int64)
+        outcomes = encode((0, 1), np.zeros_like(misses), misses, None, read_groups(groups, misses))
+    elif X is None or y is None:
         raise ValueError("This needs held-out rows. Pass both X and y.")
-    estimator, names, groups = subject.estimator, groups, read_groups(groups, y)
-    predictions = estimator.predict(X)
-    scores = class_scores(estimator, X) if with_scores else None
-    outcomes = encode(getattr(estimator, "classes_", ()), y, predictions, scores, groups)
+    else:
+        estimator, groups = subject.estimator, read_groups(groups, y)
+        predictions = estimator.predict(X)
+        scores = class_scores(estimator, X) if with_scores else None
+        outcomes = encode(getattr(estimator, "classes_", ()), y, predictions, scores, groups)
     outcomes = with_check_of_samples(outcomes, subject, X)
     return with_check_of_groups(outcomes, subject, names)
 

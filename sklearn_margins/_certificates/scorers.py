@@ -5,11 +5,11 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._runtime.arrays import Data, count_rows
+from .._runtime.arrays import Data
 from ..exceptions import InvalidParameterError
 from .bound import THEOREMS, Bound
 from .certificate import ERROR, is_vacuous
-from .held_out_bound import count_errors
+from .held_out_bound import error_rate
 from .subject import Subject
 from .warn_once import warn_not_rigorous
 
@@ -29,6 +29,9 @@ class BoundScorer(_Unweighted):
     others use what the model remembers of its training samples. ``bound_empirical_covering`` and
     the sharp ``bound_pac_bayes`` are tighter with the training set. A model keeps a small one, and
     they recognise a larger one if it is given as X.
+
+    For a regressor of :mod:`sklearn_margins.svm`, an error is a target outside its tube. For a
+    one-class SVM it is an alarm, and y is not needed.
 
     A bound of 1 or more is vacuous: it says nothing, although it can still rank models. A bound
     above the ceiling of 10¹², even an infinite one, counts as 10¹², so every score is finite.
@@ -135,8 +138,8 @@ class BoundScorer(_Unweighted):
 class ErrorScorer(_Unweighted):
     """The negated share of errors on (X, y): an estimate on the scale of the bounds."""
 
-    def __call__(self, estimator: Any, X: Data, y: Any) -> float:
-        return -count_errors(estimator, X, y) / count_rows(y)
+    def __call__(self, estimator: Any, X: Data, y: Any = None) -> float:
+        return -error_rate(estimator, X, y)
 
     def __repr__(self) -> str:
         return "neg_error"

@@ -29,8 +29,10 @@ from .._estimators.record_holder import RecordHolder, record_of
 from .._fitted.outcomes import HoldOutRecord
 from .._fitted.provenance import Caveat
 from .._fitted.record import FitRecord, PoolRecord, ProblemMargins, TrainingRecord
+from .._fitted.region_record import RegionRecord, TubeRecord
 from .._runtime.arrays import Data, Indices
 from .._runtime.threads import thread_pool
+from .certificate import ALARMS, CLASSIFIER, TUBE
 from .setup_steps import FitsOnSetup, Steps, were_fitted_together
 
 # Fitting these reads the shape of X and nothing else.
@@ -114,6 +116,18 @@ class Subject:
     def record(self) -> TrainingRecord:
         """That classifier's record, which adds its margins. Ask ``has_record`` first."""
         return record_of(self.model)
+
+    @property
+    def region(self) -> RegionRecord | None:
+        """The record of one of our regressors or one-class SVMs."""
+        return self.fit_record if isinstance(self.fit_record, RegionRecord) else None
+
+    @property
+    def about(self) -> str:
+        """What counts as an error of this model, as a certificate's ``about`` says it."""
+        if self.region is None:
+            return CLASSIFIER
+        return TUBE if isinstance(self.region, TubeRecord) else ALARMS
 
     @property
     def setup_rows(self) -> Indices:

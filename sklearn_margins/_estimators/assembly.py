@@ -1,42 +1,30 @@
 """From the function that a solver found for each binary problem, to a model and its record."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.gaussian_process.kernels import WhiteKernel
 
 from .._fitted.classifier import FittedClassifier
-from .._fitted.provenance import BALANCED, WEIGHTED, Caveat, Provenance, fitted_gamma
+from .._fitted.provenance import BALANCED, Caveat, Provenance
 from .._fitted.record import TrainingRecord
-from .._kernels import Gram, Kernel, fits_whole
+from .._kernels import Gram, Kernel
 from .._multiclass import BinaryProblem, Scheme
-from .._runtime.arrays import Data, Floats, Indices, take_rows
-from .._runtime.linalg import is_positive_semidefinite
+from .._runtime.arrays import Data, Floats
 from .._runtime.memory import require_memory
-from .._runtime.notices import warn
+from .kernel_checks import SYMMETRISED, looks_definite, own_copy, warn_of_kernel
 from .options import ClassifierOptions
 from .training_set import TrainingSet
 
 # A fit holds about eight floats for each sample in each of its problems, and some for each problem.
 _BYTES_PER_SLOT = 64
 _BYTES_PER_PROBLEM = 256
-# A user's kernel is tested for definiteness on about this many support vectors.
-_N_TESTED = 256
-# Once the terms of f add up to this, the order of the sum shows in its tenth digit.
-_LARGE_TERMS = 1e6
 # A training set of up to so many values, which take a megabyte, is kept with the model. A scorer
 # is handed only the test fold, and two of the bounds are much tighter with the training samples.
 _MOST_KEPT_VALUES = 2**17
-
-_SYMMETRISED = Caveat(
-    "The kernel was symmetrised for fitting, so it is not the one that new rows meet.",
-    "Use a symmetric kernel function, or bound_test_set on held-out rows.",
-)
 
 
 class BinaryFit(NamedTuple):
@@ -112,9 +100,9 @@ class Assembly:
         support = np.flatnonzero(coefficients.any(axis=1) | keep_all)
         if by_class:
             support = support[np.argsort(data.labels[support], kind="stable")]
-        samples, columns = self._samples_to_keep(kernel, support)
+        samples, columns = data.to_keep(kernel, support, self.options.cache_bytes)
         return FittedClassifier(
-            kernel=kernel._replace(function=_own_copy(kernel.function)),
+            kernel=own_copy(kernel),
             fit_intercept=bool(self.options.fit_intercept),
             support=data.rows[support].astype(np.int32),
             samples=samples,
@@ -139,7 +127,7 @@ class Assembly:
         A kernel with a formula needs no gram if that is given.
         """
         data, asymmetry = self.data, gram.asymmetry if gram else 0.0
-        _warn_of_kernel(model.kernel, asymmetry)
+        warn_of_kernel(model.kernel, asymmetry)
         scores = fits.scores
         if len(data.rows) < data.n_given:
             scores = np.zeros((data.n_given, self.scheme.n_slots))
@@ -151,7 +139,7 @@ class Assembly:
 
         is_definite = model.kernel.positive_definite
         if is_definite is None and gram:
-            is_definite = _looks_definite(gram, np.searchsorted(data.rows, model.support))
+            is_definite = looks_definite(gram, np.searchsorted(data.rows, model.support))
         weight_norms = fits.weight_norms if is_definite else np.full(len(fits.intercepts), np.nan)
         caveats = tuple(self._caveats(model.kernel, asymmetry))
         return TrainingRecord(
@@ -179,64 +167,10 @@ class Assembly:
         n_values = X.nnz if sp.issparse(X) else X.size
         return X.copy() if n_values <= _MOST_KEPT_VALUES else None
 
-    def _samples_to_keep(self, kernel: Kernel, support: Indices) -> tuple[Data, Indices | None]:
-        """The model's ``samples`` and ``columns``."""
-        data = self.data
-        if kernel.is_precomputed:
-            return None, data.rows[support]
-        if not kernel.is_callable:
-            return data.X[support], None
-        if fits_whole(data.X, self.options.cache_bytes):
-            # Functions written for SVC may count on being given all the training samples.
-            return copy.deepcopy(data.X), support
-        return copy.deepcopy(take_rows(data.X, support)), None
-
     def _caveats(self, kernel: Kernel, asymmetry: float) -> Iterator[Caveat]:
         """What, in this fit, voids every bound that uses the training samples."""
-        data, gamma = self.data, self.options.gamma
-        yield from data.setup.caveats
-        if kernel.uses_gamma and gamma in ("scale", "evidence") and not data.has_setup:
-            yield fitted_gamma(gamma)
-        if self.options.class_weight == "balanced" and not data.has_setup:
+        yield from self.data.caveats(kernel, self.options.gamma)
+        if self.options.class_weight == "balanced" and not self.data.has_setup:
             yield BALANCED
-        has_unequal_weights = data.sample_weight is not None and np.ptp(data.sample_weight) > 0
-        if has_unequal_weights or len(data.rows) < data.n_given:
-            yield WEIGHTED
         if asymmetry:
-            yield _SYMMETRISED
-
-
-def has_large_terms(dual_coef: Floats, diagonal: Floats) -> bool:
-    """Whether the terms of f are so large that the order of their sum matters."""
-    return bool(np.abs(dual_coef).sum() * diagonal.max() > _LARGE_TERMS)
-
-
-def _own_copy(function: Any) -> Any:
-    """So that a later change to a kernel object, by ``set_params`` say, leaves the model alone."""
-    try:
-        return copy.deepcopy(function)
-    except (TypeError, RuntimeError, copy.Error):  # it holds a lock, a connection or a device
-        return function
-
-
-def _warn_of_kernel(kernel: Kernel, asymmetry: float) -> None:
-    if asymmetry:
-        warn(
-            f"The kernel matrix is not quite symmetric: K[i, j] and K[j, i] differ by up to "
-            f"{asymmetry:.3g}. It was symmetrised: the fit uses (K + K.T) / 2.",
-            stacklevel=2,
-        )
-    parts = kernel.function.get_params().values() if hasattr(kernel.function, "get_params") else ()
-    if any(isinstance(part, WhiteKernel) for part in (kernel.function, *parts)):
-        warn(
-            "WhiteKernel has no effect here, since it is zero between two sets of rows. Use the "
-            "noise parameter of the perceptron or the Bayes point, or the SVM's C.",
-            stacklevel=2,
-        )
-
-
-def _looks_definite(gram: Gram, support: Indices) -> bool:
-    """Test a user's kernel on some support vectors. That can refute it, and never prove it."""
-    diagonal = gram.diagonal()
-    tested = np.append(support[:: len(support) // _N_TESTED + 1], diagonal.argmin())
-    return is_positive_semidefinite(gram.block(tested, tested))
+            yield SYMMETRISED

@@ -13,7 +13,7 @@ from .._fitted.storage import State
 from .._kernels import Kernel
 from .._runtime.memory import as_bytes
 from .._solvers.perceptron import History
-from .assembly import has_large_terms
+from .kernel_checks import has_large_terms
 from .perceptron_training import outlasts_smaller_limit
 from .svc_fit import STARTED_ELSEWHERE
 

@@ -31,7 +31,8 @@ class KernelOptions:
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: parameters[field.name] for field in fields(cls)})
+        names = (field.name for field in fields(cls))
+        return cls(**{name: parameters[name] for name in names if name in parameters})
 
     @property
     def cache_bytes(self) -> float:
@@ -50,14 +51,20 @@ class ClassifierOptions(KernelOptions):
 
 
 @dataclass(frozen=True)
-class SvcOptions(ClassifierOptions):
+class SvmOptions(KernelOptions):
+    tol: float
+    max_iter: int
+    shrinking: bool
+
+
+@dataclass(frozen=True)
+class SvcOptions(SvmOptions, ClassifierOptions):
     C: float
     slack_budget: float | None
     multi_class: str
     probability: bool | str
-    tol: float
-    max_iter: int
-    shrinking: bool
+    #: If it is given, it sets a factor on C for each binary problem.
+    nu: float | None = None
 
     @property
     def wants_probabilities(self) -> bool:

@@ -1,45 +1,30 @@
 """The maximal margin classifier, with SVC's interface."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.metaestimators import available_if
+import sklearn.svm
+from sklearn.exceptions import ConvergenceWarning
 
 from .. import _parameters as rules
-from .._fitted.svm_record import SvmRecord
-from .._runtime.arrays import Data, Floats
+from .._runtime.arrays import Data
 from .._runtime.notices import warn
-from .attributes import fitted_copy
-from .classifier import CLASSIFIER_RULES, KernelClassifier, per_problem
-from .options import PROBABILITY_UNSET, SvcOptions, wants_probabilities
-from .svc_fit import SvcFit, fit_svc
-from .training_set import TrainingSet, read_training_set
+from .options import SvcOptions
+from .svc_base import SHARED_RULES, SupportVectorClassifier
+from .svc_fit import fit_svc
+from .svm_training import PENALTY
+from .training_set import read_training_set
 
-PENALTY = rules.real(0, math.inf, "(]")
-SVC_RULES = CLASSIFIER_RULES | {
+SVC_RULES = SHARED_RULES | {
     "C": PENALTY,
-    "shrinking": rules.BOOLEAN,
-    "probability": rules.BOOLEAN | rules.one_of(PROBABILITY_UNSET),
-    "tol": rules.POSITIVE,
-    "max_iter": rules.integer(-1),
-    "decision_function_shape": rules.one_of("ovr", "ovo"),
-    "break_ties": rules.BOOLEAN,
     "slack_budget": rules.NONE | rules.NON_NEGATIVE,
     "multi_class": rules.one_of("ovo", "ovr"),
     "warm_start": rules.BOOLEAN,
 }
 
 
-def _offers_probabilities(model: "MaxMarginSVC") -> bool:
-    if not wants_probabilities(model.probability):
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class MaxMarginSVC(KernelClassifier):
+class MaxMarginSVC(SupportVectorClassifier):
     """A support vector classifier that can take the place of :class:`sklearn.svm.SVC`.
 
     It finds the function f that separates the classes by the widest margin, and pays ``C`` for each
@@ -165,7 +150,7 @@ class MaxMarginSVC(KernelClassifier):
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = SVC_RULES
-    _record: SvmRecord
+    _sklearn_class = sklearn.svm.SVC
 
     def __init__(
         self,
@@ -236,135 +221,9 @@ class MaxMarginSVC(KernelClassifier):
             options = SvcOptions.of(vars(self))
             data = read_training_set(self, options, X, y, sample_weight)
             can_go_on = self._is_fitted and len(self._record.labels) == data.n_given
-            fit = fit_svc(options, data, self._model if self.warm_start and can_go_on else None)
+            earlier = self._model if self.warm_start and can_go_on else None
+            fit = fit_svc(options, data, earlier, type(self).__name__)
             self._adopt_fit(fit, data)
             if fit.warning:
                 warn(fit.warning, ConvergenceWarning, stacklevel=2)
         return self
-
-    def decision_function(self, X: Data) -> Floats:
-        """Evaluate the fitted functions at the samples in X.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            New samples. With ``kernel="precomputed"``, their kernel values against the training
-            samples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_problems)
-            With two classes, one value for each sample, which is positive for ``classes_[1]``. With
-            more, ``decision_function_shape`` chooses between a score for each class and a value for
-            each pair. A pair's value is positive for its first class.
-        """
-        if self.decision_function_shape == "ovo" and self._model.scheme.pairwise:
-            return self._evaluate(X, lambda values: values)
-        return super().decision_function(X)
-
-    def predict(self, X: Data) -> Any:
-        """Predict the class of each sample in X.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            New samples. With ``kernel="precomputed"``, their kernel values against the training
-            samples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels, taken from ``classes_``.
-        """
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        winners = self._winners(X, self.break_ties)
-        return self.classes_.take(winners)
-
-    @available_if(_offers_probabilities)
-    def predict_proba(self, X: Data) -> Floats:
-        """Estimate the probability of each class. This needs ``probability=True``.
-
-        As with ``SVC``, the most probable class can differ from the one that ``predict`` gives,
-        near the boundary or when a class is rare.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            New samples. With ``kernel="precomputed"``, their kernel values against the training
-            samples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, with the columns in the order of ``classes_``.
-        """
-        if self._model.sigmoids is None:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        return self._evaluate(X, self._model.sigmoid_probabilities)
-
-    @available_if(_offers_probabilities)
-    def predict_log_proba(self, X: Data) -> Floats:
-        """Return the logarithms of the probabilities that ``predict_proba`` gives.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            New samples. With ``kernel="precomputed"``, their kernel values against the training
-            samples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The logarithms, with the columns in the order of ``classes_``.
-        """
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    @fitted_copy
-    def probA_(self) -> Floats:
-        """The slope of each problem's sigmoid, as in SVC. It is empty without ``probability``."""
-        return self._model.sigmoids.A if self._model.sigmoids else np.zeros(0)
-
-    @fitted_copy
-    def probB_(self) -> Floats:
-        """The offset of each problem's sigmoid, as in SVC. It is empty without ``probability``."""
-        return self._model.sigmoids.B if self._model.sigmoids else np.zeros(0)
-
-    @property
-    def slack_(self) -> Floats:
-        """The slack max(0, 1 − y f(x)) of each training sample, in the layout of ``margins_``."""
-        return self._record.by_problem(np.maximum(1 - self._record.scores, 0.0))
-
-    @property
-    def slack_case_(self) -> Floats:
-        """Where each training sample lies, in the layout of ``margins_``.
-
-        The value is 0 on or outside the margin (to within ``tol``), 1 inside the margin but on the
-        correct side, and 2 for a misclassified sample.
-        """
-        slack = self.slack_
-        cases = np.select([slack > 1, slack > self._record.tol], [2.0, 1.0], 0.0)
-        return np.where(np.isnan(slack), np.nan, cases)
-
-    @property
-    def _gamma(self) -> float:
-        """Private in SVC too, but the only way to its resolved gamma, so programs read it."""
-        return self.gamma_
-
-    def _adopt_fit(self, fit: SvcFit, data: TrainingSet) -> None:
-        record, model = fit.record, fit.record.model
-        self._adopt(record)
-        counts = np.bincount(model.support_labels, minlength=model.scheme.n_classes)
-        self.n_support_ = counts.astype(np.int32)
-        # A precomputed matrix has lost the columns of the samples of weight 0.
-        shape = (data.n_given,) * 2 if model.kernel.is_precomputed else getattr(data.X, "shape", ())
-        self.shape_fit_ = (data.n_given, *shape[1:])
-        self.n_iter_ = np.minimum(fit.n_steps, np.iinfo(np.int32).max).astype(np.int32)
-        self.fit_status_ = 0 if record.converged else 1
-        self.weight_norm_ = per_problem(record.weight_norms)
-        self.objective_ = per_problem(fit.objectives)
-        self.duality_gap_ = per_problem(fit.duality_gaps)
-        self.C_ = per_problem(fit.Cs)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._kernels import Gram, Kernel, training_gram
-from .._kernels.direct import NO_FORMULA, DirectFormula, direct_diagonal, is_direct
-from .._kernels.lazy_rows import Blocks
+from .._kernels.direct import NO_FORMULA, DirectFormula, direct_diagonal
+from .._kernels.lazy_rows import NO_BLOCKS, Blocks
 from .._multiclass import Scheme
 from .._runtime.arrays import Floats, Indices, read_only, spans
 from .._runtime.cluster import count_remote_tasks
@@ -27,10 +26,10 @@ from .._solvers.svm.classification.small import Calibration, Goal
 from .._solvers.svm.solver import MOST_POLISHED_POINTS
 from .assembly import Assembly
 from .options import SvcOptions
+from .svm_training import direct_features
 from .training_set import TrainingSet
 
-_NO_BLOCK = np.zeros((0, 0))
-_NO_FEATURES = read_only(_NO_BLOCK)
+_NO_FEATURES = read_only(np.zeros((0, 0)))
 # A problem typically takes a step for each point, and uses this share of its kernel rows.
 _TYPICAL_SHARE_OF_ROWS = 0.3
 # Sharing rows between values of C saves the general solver at most this factor of its arithmetic.
@@ -67,6 +66,7 @@ class BatchJob:
     #: The kernel matrix within each group of classes, if there is a gram.
     own_blocks: list[Floats]
     fit_intercept: bool
+    nu: float | None
     is_hard_margin: bool
     goal: Goal
     calibration: Calibration | None
@@ -74,14 +74,21 @@ class BatchJob:
 
 def run_batch(job: BatchJob, task: BatchTask) -> BatchResult:
     if job.gram is None:
-        formula, blocks = DirectFormula.of(job.kernel), Blocks(_NO_BLOCK, _NO_BLOCK, _NO_BLOCK)
+        formula, blocks = DirectFormula.of(job.kernel), NO_BLOCKS
     else:
         first, second = (job.own_blocks[group] for group in task.groups)
         is_within = task.groups[0] == task.groups[1]
         cross = first if is_within else job.gram.block(task.batch.first, task.batch.second)
         formula, blocks = NO_FORMULA, Blocks(first, cross, second)
     result = solve_batch(
-        task.batch, job.samples, formula, blocks, job.fit_intercept, job.goal, job.calibration
+        task.batch,
+        job.samples,
+        formula,
+        blocks,
+        job.fit_intercept,
+        job.nu,
+        job.goal,
+        job.calibration,
     )
     if job.is_hard_margin:
         result.figures["is_solved"] &= result.figures["objective"] < _LARGEST_HARD_OBJECTIVE
@@ -112,8 +119,8 @@ class Batches:
         if not largest or not (0 < upper_bounds.min() <= upper_bounds.max() < math.inf):
             return None
 
-        X = _direct_features(kernel, data)
-        is_lazy = X is not _NO_FEATURES
+        features = direct_features(kernel, data.X)
+        is_lazy, X = (False, _NO_FEATURES) if features is None else (True, features)
         in_groups = scheme.pairwise and not is_lazy
         classes = _group_classes(sizes, largest) if in_groups else [range(scheme.n_classes)]
         groups = _with_members(classes, data.labels, sizes)
@@ -135,6 +142,7 @@ class Batches:
             gram,
             own_blocks,
             bool(options.fit_intercept),
+            options.nu,
             math.isinf(options.C),
             _goal(options, assembly, kernel, largest),
             None if seed is None else _calibration(data, seed),
@@ -158,20 +166,10 @@ def is_mostly_overhead(options: SvcOptions, assembly: Assembly) -> bool:
     return largest <= _size_limit(options) and work < _OVERHEAD_FACTOR * costs.GENERAL_PROBLEM
 
 
-def _direct_features(kernel: Kernel, data: TrainingSet) -> Floats:
-    """The samples, if a batch can compute its rows from them. Narrow sparse ones are made dense."""
-    if not kernel.has_formula or data.n_features > costs.MOST_DIRECT_FEATURES:
-        return _NO_FEATURES
-    X = data.X.toarray() if sp.issparse(data.X) else data.X
-    return read_only(X) if is_direct(kernel, X) else _NO_FEATURES
-
-
 def _size_limit(options: SvcOptions) -> int:
     """The most samples that a problem in a batch may have."""
-    if options.slack_budget is not None:
-        return 0
-    in_cache = math.sqrt(options.cache_bytes / (_LEAST_AT_ONCE * _BYTES_PER_ENTRY))
-    return int(min(max(in_cache, costs.SMALL_PROBLEM), costs.LARGEST_BATCHED))
+    has_budget = options.slack_budget is not None
+    return 0 if has_budget else costs.largest_plain_problem(options.cache_bytes)
 
 
 def _largest_batched(options: SvcOptions, scheme: Scheme, class_sizes: Indices) -> int:

@@ -12,30 +12,29 @@ from sklearn.utils.extmath import row_norms
 from .._fitted.classifier import FittedClassifier, Sigmoids
 from .._fitted.provenance import Caveat
 from .._fitted.record import fields_of
-from .._fitted.svm_record import SvmRecord
+from .._fitted.svm_record import NuSvmRecord, SvmRecord
 from .._kernels import Gram, Kernel, Layout
 from .._multiclass import BinaryProblem, Scheme
 from .._runtime.arrays import Floats, Indices
 from .._runtime.cluster import distribute
 from .._runtime.progress import Progress
-from .._solvers.svm import SolverSettings, Status
+from .._solvers.svm import Status
 from .._solvers.svm.classification.batch import BatchResult
 from .._solvers.svm.classification.small import FIGURES
-from .assembly import Assembly, Fits, has_large_terms
+from .assembly import Assembly, Fits
+from .kernel_checks import has_large_terms
 from .options import SvcOptions
 from .svc_batches import Batches, run_batch
 from .svc_training import (
-    NEARLY_DONE,
-    Grams,
     SvcJob,
     SvcOutcome,
     SvcTask,
-    complaint,
     cost_of_shifting,
     linear_weights,
     share_cache,
     train,
 )
+from .svm_training import NEARLY_DONE, Grams, complaint, solver_settings
 from .training_set import TrainingSet
 
 STARTED_ELSEWHERE = "it started from an earlier fit, whose rows it does not know"
@@ -95,7 +94,9 @@ class SvcSolutions:
         own["has_free"], own["is_solved"] = solution.has_free, solution.status is Status.CONVERGED
 
 
-def fit_svc(options: SvcOptions, data: TrainingSet, earlier: FittedClassifier | None) -> SvcFit:
+def fit_svc(
+    options: SvcOptions, data: TrainingSet, earlier: FittedClassifier | None, title: str
+) -> SvcFit:
     """Solve every binary problem, starting from an ``earlier`` fit on as many samples, if given.
 
     Small problems go to the compiled solver in batches. The general solver takes the large ones,
@@ -109,14 +110,14 @@ def fit_svc(options: SvcOptions, data: TrainingSet, earlier: FittedClassifier | 
     is_warm = earlier is not None and earlier.scheme == assembly.scheme
     batches = None if is_warm else Batches.plan(options, assembly, kernel, seed)
 
-    with Progress("MaxMarginSVC", assembly.scheme.n_problems, options.verbose) as progress:
+    with Progress(title, assembly.scheme.n_problems, options.verbose) as progress:
         if batches:
             _solve_batches(batches, solutions, progress)
             if solutions.figures["is_solved"].all():
                 gram, diagonal = batches.job.gram, batches.job.samples.diagonal
                 return assemble_svc(options, solutions, kernel, gram, diagonal)
-            # A limit on the steps counts from the start, and a hard margin may have run away.
-            if options.max_iter != -1 or math.isinf(options.C):
+            # A limit on the steps counts from the start, and a margin may have run away.
+            if options.max_iter != -1 or math.isinf(options.C) or options.nu:
                 solutions.forget_unsolved()
         starts = (
             _coefficient_table(earlier, data) if earlier and is_warm else solutions.coefficients
@@ -170,16 +171,15 @@ def _solve_others(
 
 
 def make_job(options: SvcOptions, data: TrainingSet, grams: Grams, cache_bytes: float) -> SvcJob:
-    max_steps = math.inf if options.max_iter == -1 else options.max_iter
-    settings = SolverSettings(float(options.tol), cache_bytes, options.shrinking, max_steps)
     return SvcJob(
         grams,
         data.weights,
         data.sample_weight,
         float(options.C),
         options.slack_budget,
+        options.nu,
         bool(options.fit_intercept),
-        settings,
+        solver_settings(options, cache_bytes),
         verbose=bool(options.verbose),
     )
 
@@ -217,7 +217,7 @@ def assemble_svc(
         zero_is_positive=True,
         sigmoids=_sigmoids(figures, assembly.scheme) if options.wants_probabilities else None,
     )
-    record = SvmRecord(
+    record = (NuSvmRecord if options.nu else SvmRecord)(
         **fields_of(assembly.record(model, gram, fits, diagonal)),
         tol=float(options.tol),
         converged=bool(figures["is_solved"].all()),
@@ -226,10 +226,10 @@ def assemble_svc(
         has_free_vector=figures["has_free"].copy(),
         free_capacity=np.array([figures["fall_capacity"], figures["rise_capacity"]]).T,
     )
-    Cs = np.full(len(figures), float(options.C))
+    Cs = figures["C"].copy() if options.nu else np.full(len(figures), float(options.C))
     for number, outcome in outcomes.items():
         Cs[number] = outcome.C
-    warning = complaint(outcomes.values(), options)
+    warning = complaint([outcome.solution for outcome in outcomes.values()], options)
     return SvcFit(record, figures["n_steps"], figures["objective"], gaps, Cs, warning)
 
 

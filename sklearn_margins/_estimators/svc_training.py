@@ -1,32 +1,29 @@
 """Run the support vector solver on each binary problem of a training set."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._kernels import Gram, Kernel, Layout, Points, training_gram
+from .._kernels import Layout
 from .._multiclass import BinaryProblem
 from .._runtime.arrays import Data, Floats, Indices
 from .._runtime.progress import Progress
-from .._solvers.svm import DualSolver, SolverSettings, Status
+from .._solvers.svm import DualSolver, SolverSettings
 from .._solvers.svm.classification import (
     MarginSolution,
     MarginSolver,
     cross_validate,
     fit_sigmoid,
     solve_for_budget,
+    solve_for_nu,
 )
 from .._solvers.svm.costs import SMALL_PROBLEM
-from .options import SvcOptions
+from .svm_training import Grams, reporter
 
-# The violation at the start, between targets of +1 and −1.
-_FIRST_VIOLATION = 2.0
-# A problem shows at most this much progress until it has returned.
-NEARLY_DONE = 0.99
 # At these log odds, a probability rounds to 1 in float64.
 _CERTAIN_LOG_ODDS = 40.0
 # A few roundings, as a share of the terms of w·origin.
@@ -34,35 +31,6 @@ _SHIFT_ROUNDING = 1e-15
 # A cache is ample if it holds half of a problem's kernel matrix in float32. However small it is,
 # it is split in two, so that two threads have work.
 _AMPLE_BYTES_PER_ENTRY, _LEAST_SHARES = 2, 2
-
-
-class Grams(NamedTuple):
-    """The training samples' kernel matrix in both precisions, made once for all problems."""
-
-    float64: Gram
-    #: None if the kernel has no such values, or the samples are too few to need them.
-    float32: Gram | None
-    #: For a linear kernel, the features that w is over, and the point that they were centred on.
-    layout: Layout | None
-
-    @classmethod
-    def build(
-        cls,
-        kernel: Kernel,
-        X: Data,
-        fit_intercept: bool,
-        cache_bytes: float,
-        points: Points | None = None,
-    ) -> "Grams":
-        # The intercept absorbs a shift, and far from the origin x·z keeps no digits of the rest.
-        centre = fit_intercept and not kernel.is_normalized
-        layout = Layout.choose(X, centre) if kernel.is_linear else None
-        gram = training_gram(kernel, X, cache_bytes, layout.arrange(X) if layout else points)
-        return cls(gram, gram.in_float32() if len(gram) > SMALL_PROBLEM else None, layout)
-
-    def restrict(self, rows: Indices) -> "Grams":
-        float32 = None if self.float32 is None else self.float32.restrict(rows)
-        return Grams(self.float64.restrict(rows), float32, self.layout)
 
 
 class SvcOutcome(NamedTuple):
@@ -84,26 +52,6 @@ class SvcOutcome(NamedTuple):
         w = np.zeros(0) if solution.w is None else solution.w
         columns = np.flatnonzero(w)
         return cls(replace(solution, w=None), C, sigmoid, columns, w[columns])
-
-
-def complaint(outcomes: Collection[SvcOutcome], options: SvcOptions) -> str | None:
-    """The warning that these outcomes call for, if any."""
-    statuses = {outcome.solution.status for outcome in outcomes}
-    advice = "Consider pre-processing your data with StandardScaler or MinMaxScaler in a Pipeline."
-    if Status.OUT_OF_STEPS in statuses:
-        return f"Solver terminated early (max_iter={options.max_iter}).  {advice}"
-    if Status.LOWERED_C in statuses:
-        return (
-            "C is too large for kernel values of this size: float64 would keep no digit of "
-            f"the decision function, so a smaller C was used. Lower C or gamma. {advice}"
-        )
-    if Status.STALLED in statuses:
-        worst = max(outcome.solution.violation for outcome in outcomes)
-        return (
-            f"The solver could not reach tol={options.tol:g} for certain (violation {worst:.2g}): "
-            f"the problem is too ill-conditioned for float64. Raise tol or lower C. {advice}"
-        )
-    return None
 
 
 class SvcTask(NamedTuple):
@@ -129,19 +77,14 @@ class SvcJob:
     sample_weight: Floats | None
     C: float
     slack_budget: float | None
+    nu: float | None
     fit_intercept: bool
     settings: SolverSettings
     progress: Progress = field(default_factory=Progress)
     verbose: bool = False
 
     def solver(self, number: int, problem: BinaryProblem) -> MarginSolver:
-        def report(violation: float) -> None:
-            """Show the violation's way from its first value down to tol, on a log scale."""
-            tol = min(self.settings.tol, _FIRST_VIOLATION / 2)
-            reached = min(max(violation, tol), _FIRST_VIOLATION)
-            done = math.log(_FIRST_VIOLATION / reached) / math.log(_FIRST_VIOLATION / tol)
-            self.progress.report(number, NEARLY_DONE * done, gap=violation)
-
+        report = reporter(self.progress, number, self.settings.tol)
         grams = self.grams.restrict(problem.rows)
         settings = replace(self.settings, report=report) if self.verbose else self.settings
         dual = DualSolver(grams.float64, grams.float32, settings)
@@ -158,7 +101,9 @@ def train(job: SvcJob, task: SvcTask) -> SvcOutcome:
         return constant_outcome(problem, C, with_sigmoid=task.seed is not None)
     solver = job.solver(task.number, problem)
     try:
-        if job.slack_budget is None:
+        if job.nu is not None:
+            solution, C = solve_for_nu(solver, job.weights[problem.rows], job.nu)
+        elif job.slack_budget is None:
             solution = solver.solve(job.upper_bounds(problem, C), task.start)
         else:
             solution, C = solve_for_budget(solver, job.weights[problem.rows], job.slack_budget)

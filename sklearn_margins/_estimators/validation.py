@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from .._kernels import Kernel
-from .._runtime.arrays import Data, count_rows
+from .._runtime.arrays import Data, Floats, count_rows
 from .._runtime.dask_collections import is_collection, refuse_if_too_large
 from .._runtime.memory import require_memory
 
@@ -56,6 +56,18 @@ def read_labels(owner: str, y: Any) -> Any:
     y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(y)
     return y
+
+
+def read_targets(owner: str, y: Any, n_samples: int) -> Floats:
+    """y as a vector of finite numbers, one for each sample."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    is_vector = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
+    if not (is_vector and np.isfinite(y).all()):
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
+    if len(y) != n_samples:
+        check_consistent_length(range(n_samples), y)
+    return np.asarray(y, np.float64)
 
 
 def check_square(K: Data) -> None:

@@ -15,8 +15,7 @@ from .._solvers.bayes_point.calibration import as_columns
 from .._solvers.cell_tree import CellTree, group_by_cell
 from .classifier import FittedClassifier
 from .posterior import FittedPosterior
-from .provenance import Caveat
-from .record import Compression, FitRecord
+from .record import CountedRecord
 
 # A cell's samples are copied out so many at a time, in case most of X falls in one cell.
 _SAMPLES_PER_TASK = 2**14
@@ -197,33 +196,15 @@ class FittedCells:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CellsRecord(FitRecord):
+class CellsRecord(CountedRecord):
+    """Its compression set is the union of the cells' sets."""
+
     model: FittedCells
     classes: Any
-    n_rows: int  #: those of weight 0 included
-    n_counted: int
-    #: The size of the union of the cells' compression sets. None unless their learner is stable.
-    n_kept: int | None
-    compression_caveats: tuple[Caveat, ...]
-    compression_notes: tuple[str, ...]
-
-    @property
-    def n_given(self) -> int:
-        return self.n_rows
-
-    @property
-    def n_samples(self) -> int:
-        return self.n_counted
 
     @property
     def why_no_margins(self) -> str:
         return "it has a function for each cell, and so no single w"
-
-    @property
-    def compression(self) -> Compression | None:
-        if (size := self.n_kept) is None:
-            return None
-        return Compression(size, 0, size, self.compression_caveats, self.compression_notes)
 
 
 def as_float64(X: Data) -> Data:

@@ -113,7 +113,7 @@ class FittedVote(FittedClassifier):
 
     def evaluate(self, X: Data, cache_bytes: float, reduce: Callable[[Floats], Any]) -> Any:
         def vote(gram: Gram) -> Any:
-            return reduce(count_votes(gram.with_constant(self.fit_intercept), None, self._voters))
+            return reduce(count_votes(gram.with_constant(self.fit_intercept), None, self.voters))
 
         floats_per_sample = _FLOATS_PER_VOTE * len(self.histories)
         return self.expansion.basis.map_chunks(X, vote, cache_bytes, floats_per_sample)
@@ -122,6 +122,6 @@ class FittedVote(FittedClassifier):
         return False
 
     @cached_property
-    def _voters(self) -> list[History]:
+    def voters(self) -> list[History]:
         """The histories, with each sample numbered by its place among the support vectors."""
         return [history.among(self.support) for history in self.histories]

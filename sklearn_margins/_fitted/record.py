@@ -53,6 +53,8 @@ class Compression:
     caveats: tuple[Caveat, ...] = ()  #: these void the compression bounds only
     notes: tuple[str, ...] = ()  #: these are said beside the bound, and do not void it
     leave_one_out_caveats: tuple[Caveat, ...] = ()  #: these void that bound only
+    #: Among how many learners, each fixed in advance, the samples have picked this one.
+    n_learners: int = 1
 
 
 class PoolRecord(NamedTuple):
@@ -88,6 +90,11 @@ class FitRecord:
     def compression(self) -> Compression | None:
         return None
 
+    @property
+    def depends_on_n_samples(self) -> bool:
+        """Whether the number of samples is a parameter of the learner, as in the ν forms."""
+        return False
+
     def leave_one_out_errors(self) -> int:
         """An upper bound on their number. It is asked only of a stable compression scheme."""
         assert self.compression is not None
@@ -100,6 +107,32 @@ class FitRecord:
     def with_caveats(self, *caveats: Caveat) -> Self:
         """With these too among what voids every bound that uses the training samples."""
         return self.with_provenance(caveats=tuple(dict.fromkeys(self.provenance.caveats + caveats)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountedRecord(FitRecord):
+    """A fit that has counted its compression set, and keeps no table of its samples."""
+
+    n_rows: int  #: those of weight 0 included
+    n_counted: int
+    #: The size of the set. None unless the learner is stable.
+    n_kept: int | None
+    compression_caveats: tuple[Caveat, ...]
+    compression_notes: tuple[str, ...]
+
+    @property
+    def n_given(self) -> int:
+        return self.n_rows
+
+    @property
+    def n_samples(self) -> int:
+        return self.n_counted
+
+    @property
+    def compression(self) -> Compression | None:
+        if (size := self.n_kept) is None:
+            return None
+        return Compression(size, 0, size, self.compression_caveats, self.compression_notes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

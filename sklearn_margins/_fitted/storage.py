@@ -13,11 +13,13 @@ from .._solvers.perceptron import History
 from .bayes_record import BayesRecord
 from .cells import Cell, CellsRecord, FittedCells
 from .classifier import FittedClassifier, FittedVote, Sigmoids
+from .model import FittedModel
 from .perceptron_record import LastIterate, PerceptronRecord, RunSummary
 from .posterior import FittedPosterior
 from .provenance import Caveat, Provenance
-from .record import FitRecord, TrainingRecord, fields_of
-from .svm_record import SvmRecord
+from .record import CountedRecord, FitRecord, TrainingRecord, fields_of
+from .region_record import BoundaryRecord, TubeRecord
+from .svm_record import NuSvmRecord, SvmRecord
 
 State = dict[str, Any]
 
@@ -27,6 +29,9 @@ _KINDS: dict[str, type[FitRecord]] = {
     "perceptron": PerceptronRecord,
     "bayes point": BayesRecord,
     "cells": CellsRecord,
+    "nu svm": NuSvmRecord,
+    "tube": TubeRecord,
+    "boundary": BoundaryRecord,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
@@ -45,7 +50,7 @@ def store_record(record: FitRecord) -> State:
         state["summary"] = record.summary and record.summary._asdict()
     if isinstance(record, BayesRecord):
         state["posterior"] = _store_posterior(record.posterior)
-    if isinstance(record, CellsRecord):
+    if isinstance(record, CountedRecord):
         state["compression_caveats"] = [tuple(caveat) for caveat in record.compression_caveats]
     return state
 
@@ -64,7 +69,7 @@ def load_record(state: State) -> FitRecord:
             state["model"] = FittedVote(**fields_of(state["model"]), histories=state["histories"])
     if kind is BayesRecord:
         state["posterior"] = _load_posterior(state["posterior"], state["model"])
-    if kind is CellsRecord:
+    if issubclass(kind, CountedRecord):
         state["compression_caveats"] = _load_caveats(state["compression_caveats"])
     return kind(**state)
 
@@ -115,18 +120,21 @@ def _load_cell(state: State) -> Cell:
     return Cell(**state)
 
 
-def _store_model(model: FittedClassifier) -> State:
+def _store_model(model: FittedModel) -> State:
     state = fields_of(model)
     state.pop("histories", None)  # a vote's histories are stored once, with the record
     state["kernel"] = model.kernel._asdict()
-    state["scheme"] = fields_of(model.scheme)
-    state["sigmoids"] = model.sigmoids and model.sigmoids._asdict()
+    if isinstance(model, FittedClassifier):
+        state["scheme"] = fields_of(model.scheme)
+        state["sigmoids"] = model.sigmoids and model.sigmoids._asdict()
     return state
 
 
-def _load_model(state: State) -> FittedClassifier:
+def _load_model(state: State) -> Any:
     state = dict(state)
     state["kernel"] = Kernel(**state["kernel"])
+    if "scheme" not in state:
+        return FittedModel(**state)
     state["scheme"] = Scheme(**state["scheme"])
     state["sigmoids"] = state["sigmoids"] and Sigmoids(**state["sigmoids"])
     return FittedClassifier(**state)

@@ -1,6 +1,7 @@
 """The samples that determine a support vector machine, for the compression bounds."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +33,34 @@ _LOOSE = Caveat(
 )
 
 
+def exactness_caveats(tol: float, converged: bool) -> tuple[Caveat, ...]:
+    """Why a fit may be too far from the exact optimum, which the theorems are about."""
+    return (*([] if converged else [_NOT_SOLVED]), *([_LOOSE] if tol > _LOOSEST_TOL else []))
+
+
+def exactness_notes(tol: float, size: int, n_support: int) -> tuple[str, ...]:
+    n_extra, note = size - n_support, _EXACTNESS.format(tol)
+    if n_extra > _NOTABLE_SHARE * size and tol > _FINE_TOL:
+        return note, _WIDE_ALLOWANCE.format(n_extra, size, _FINE_TOL)
+    return (note,)
+
+
+def length_factors(diagonal: Floats, support: Indices) -> Floats:
+    """An error in w shows in proportion to a sample's length in feature space.
+
+    So samples that are longer than the typical support vector get a larger allowance.
+    """
+    squares = np.abs(diagonal)
+    if len(support) and squares.min() < squares.max() and (typical := np.median(squares[support])):
+        return np.sqrt(np.maximum(squares / typical, 1.0))
+    return np.ones(len(diagonal))
+
+
+def may_be_nearest(distances: Floats, allowances: Floats, among: Mask) -> Mask:
+    """Which of these samples could have the least distance, if each may be off by its allowance."""
+    return among & (distances - allowances <= (distances + allowances)[among].min(initial=np.inf))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SvmRecord(TrainingRecord):
     tol: float
@@ -50,18 +79,11 @@ class SvmRecord(TrainingRecord):
         # With an indefinite kernel the problem is not convex, and no subset determines the result.
         if not self.has_margins:
             return None
-        caveats = []
-        if not self.converged:
-            caveats.append(_NOT_SOLVED)
-        if self.tol > _LOOSEST_TOL:
-            caveats.append(_LOOSE)
         # Samples outside the set lie beyond every margin, so none of them is an error.
         size = int(np.count_nonzero(self.is_counted[self.compression_set()]))
-        notes = [_EXACTNESS.format(self.tol)]
-        n_extra = size - int(np.count_nonzero(self.is_counted[self.model.support]))
-        if n_extra > _NOTABLE_SHARE * size and self.tol > _FINE_TOL:
-            notes.append(_WIDE_ALLOWANCE.format(n_extra, size, _FINE_TOL))
-        return Compression(size, 0, size, tuple(caveats), tuple(notes))
+        n_support = int(np.count_nonzero(self.is_counted[self.model.support]))
+        caveats = exactness_caveats(self.tol, self.converged)
+        return Compression(size, 0, size, caveats, exactness_notes(self.tol, size, n_support))
 
     def compression_set(self) -> Indices:
         """The positions of all the samples that the exact optimum may depend on."""
@@ -103,14 +125,11 @@ class SvmRecord(TrainingRecord):
         """The least that the exact optimum's y·f(x) is taken to be, in the layout of ``scores``.
 
         The allowance follows the violation that the fit really left, which may be far below
-        ``tol``. An error in w shows in proportion to a sample's length in feature space, so
-        samples that are longer than the typical support vector get more.
+        ``tol``.
         """
         allowances = np.maximum(ERROR_PER_VIOLATION * self.violations, self.tol)
         allowances = allowances[self.model.scheme.problem_numbers(self.labels)]
-        squares = np.abs(self.diagonal)
-        if len(self.model.support) and (typical := np.median(squares[self.model.support])):
-            allowances *= np.sqrt(np.maximum(squares / typical, 1.0))[:, None]
+        allowances *= length_factors(self.diagonal, self.model.support)[:, None]
         return np.where(self.labels[:, None] >= 0, self.scores - allowances, np.inf)
 
     def _interval_ends(self) -> Mask:
@@ -128,4 +147,35 @@ class SvmRecord(TrainingRecord):
             scores, lowest = self.scores[rows, slots], all_lowest[rows, slots]
             half_width = (np.abs(scores - 1) + (scores - lowest)).min()
             ends[rows, slots] = (multipliers[rows, slots] == 0) & (lowest <= 1 + half_width)
+        return ends
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NuSvmRecord(SvmRecord):
+    """The learner that is stable is the one for which each problem's Σα is a constant."""
+
+    @property
+    def depends_on_n_samples(self) -> bool:
+        return True
+
+    @cached_property
+    def compression(self) -> Compression | None:
+        compression, n_classes = super().compression, len(self.classes)
+        if compression is None or (n_classes == 2 and not np.ptp(self.class_weight)):
+            return compression
+        # Here Σα depends on the classes' sizes, so each way to deal out the samples is a learner.
+        return replace(
+            compression, n_learners=math.comb(self.n_given + n_classes - 1, self.n_given)
+        )
+
+    def _interval_ends(self) -> Mask:
+        """Each class has an interval of its own, which ends at its nearest other sample."""
+        ends = np.zeros(self.scores.shape, bool)
+        multipliers, lowest = self._multipliers(), self._lowest_exact_scores()
+        for number in np.flatnonzero(~self.has_free_vector).tolist():
+            rows, signs, slots = self.model.scheme.problem(number, self.labels)
+            scores, is_other = self.scores[rows, slots], multipliers[rows, slots] == 0
+            allowances = scores - lowest[rows, slots]
+            for sign in 1, -1:
+                ends[rows, slots] |= may_be_nearest(scores, allowances, is_other & (signs == sign))
         return ends

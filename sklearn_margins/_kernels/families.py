@@ -1,4 +1,4 @@
-"""The table of kernels. No other file knows a kernel by its name.
+"""The table of kernels. Only the export to scikit-learn also knows kernels by their names.
 
 docs/adding-a-kernel.md shows how to add one.
 """

@@ -26,6 +26,8 @@ class Gram:
     index: Indices | None = None
     constant: float = 0.0
     noise: Floats | None = None
+    #: Whether ``index`` may name a point more than once, so that ``combine`` should look for that.
+    has_repeats: bool = False
 
     def __len__(self) -> int:
         return self._source.shape[0] if self.index is None else len(self.index)
@@ -57,7 +59,12 @@ class Gram:
     def restrict(self, points: Indices) -> "Gram":
         """The Gram of these points, in this order. No data are copied."""
         noise = None if self.noise is None else self.noise[points]
-        return Gram(self._source, self._locate(points, 0), self.constant, noise)
+        return Gram(self._source, self._locate(points, 0), self.constant, noise, self.has_repeats)
+
+    def repeated(self, n_copies: int) -> "Gram":
+        """All the points, and then all of them again, for a dual with several variables of each."""
+        assert self.noise is None
+        return replace(self, index=np.tile(self._locate(None, 0), n_copies), has_repeats=True)
 
     def with_constant(self, constant: float) -> "Gram":
         """With one more coordinate, the same for all points, that acts as an intercept."""
@@ -109,6 +116,8 @@ class Gram:
         nothing, gives outputs × columns.
         """
         source, left, right = self._source, self._locate(rows, 0), self._locate(columns, 1)
+        if self.has_repeats and isinstance(weights, np.ndarray) and weights.ndim == 1:
+            return self._combine_distinct(left, weights, right)
         table = weights if isinstance(weights, RowWeights) else RowWeights.of(weights)
         sums = np.zeros((table.n_outputs, len(right)))
 
@@ -140,6 +149,20 @@ class Gram:
         if points is None:
             return np.arange(self._source.shape[axis]) if self.index is None else self.index
         return np.array(points, np.int64) if self.index is None else self.index[points]
+
+    def _combine_distinct(self, left: Indices, weights: Floats, right: Indices) -> Floats:
+        """The same sums over the source's points, with no kernel value computed twice."""
+        whole = Gram(self._source, None, self.constant)
+        merged = np.bincount(left, weights, len(whole)).astype(np.float64, copy=False)
+        is_wanted = np.zeros(len(whole), bool)
+        is_wanted[right] = True
+        rows, columns, sums = (
+            np.flatnonzero(merged),
+            np.flatnonzero(is_wanted),
+            np.empty(len(whole)),
+        )
+        sums[columns] = whole.combine(rows, merged[rows], columns)
+        return sums[right]
 
     def _in_tiles(
         self, visit: Callable[[slice, Indices, slice], None], left: Indices, n: int, cost: float

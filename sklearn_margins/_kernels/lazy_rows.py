@@ -21,6 +21,10 @@ class Blocks(NamedTuple):
     second: Floats
 
 
+#: For rows that are computed from the features.
+NO_BLOCKS = Blocks(*np.zeros((3, 0, 0)))
+
+
 class LazyRows(NamedTuple):
     #: Which line of the problem's matrix holds each sample's row, or −1. The last entry is the
     #: number of lines in use. Lines are handed out in order, so that they stay close in memory.

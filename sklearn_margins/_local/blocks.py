@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_consistent_length
 
-from .._estimators.training_set import read_weights
 from .._estimators.validation import read_labels
+from .._estimators.weighted_samples import read_weights
 from .._runtime.arrays import Data, Floats, Indices, Mask
 
 #: For ``check_array``. X keeps its order and, if it is float32, its type, so that it is not copied.

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
 
-from .._estimators.training_set import read_weights
+from .._estimators.weighted_samples import read_weights
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Floats, Indices
 from .._runtime.dask_collections import (

@@ -48,7 +48,7 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
     Parameters
     ----------
     steps : list of (str, estimator)
-        The transformers, if any, and then one of this package's classifiers or
+        The transformers, if any, and then one of this package's kernel machines or
         :class:`MaxMarginSVCCV`. Put any other search around the Pipeline. Each transformer must
         transform a sample without regard to the others in its batch. The transformers are cloned
         before they are fitted, so look at them through ``named_steps``.
@@ -115,7 +115,7 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         X : array-like of shape (n_samples, ...)
             The samples, drawn independently, in any form that the first step accepts.
         y : array-like of shape (n_samples,)
-            The class of each sample.
+            The class or the target of each sample. A one-class SVM needs none.
         **params : dict
             Keywords for the steps, as in ``Pipeline.fit``. If a value has an entry for each sample,
             as ``sample_weight`` has, a transformer is fitted with those of the setup samples.
@@ -155,6 +155,12 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
     def fit_transform(self, X: Data, y: Any = None, **params: Any) -> Any:
         """Call ``fit`` and then ``transform``, if the last step has a ``transform``."""
         return self.fit(X, y, **params).transform(X)
+
+    @available_if(lambda self: hasattr(self.steps[-1][1], "predict_interval"))
+    def predict_interval(self, X: Data) -> Any:
+        """Transform X, and return the tube of the last step, if that is a regressor with one."""
+        *head, (_, model) = self.steps
+        return model.predict_interval(self[:-1].transform(X) if head else X)
 
     def __getitem__(self, index: Any) -> Any:
         """A step, or a slice of the steps. A slice without the last step is a plain Pipeline."""
@@ -260,7 +266,7 @@ def make_bounded_pipeline(
     Parameters
     ----------
     *steps : estimators
-        The transformers, if any, and then the classifier.
+        The transformers, if any, and then the classifier, regressor or one-class SVM.
     setup_share : float in (0, 1), default=0.2
         The share of the samples to which everything but the classifier is fitted.
     random_state : int, RandomState or None, default=0

@@ -20,7 +20,7 @@ from .._certificates.report import Report
 from .._certificates.scorers import warn_of_caveats
 from .._certificates.subject import SelfCertifying, Subject
 from .._estimators.persistence import all_or_nothing
-from .._estimators.training_set import read_weights
+from .._estimators.weighted_samples import read_weights
 from .._fitted.outcomes import HoldOutRecord, Outcomes
 from .._fitted.provenance import Caveat
 from .._fitted.record import PoolRecord, fields_of
@@ -369,6 +369,11 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         if not self._pairwise:
             return X
         return validate_data(self, X, accept_sparse="csr", reset=False)[:, self.training_rows_]
+
+
+def threshold_of(classifier: CertifiedClassifier) -> Threshold | None:
+    """The threshold at which it predicts, if it has one."""
+    return classifier._threshold  # noqa: SLF001  (a public name would be a promise to users)
 
 
 def _check_target(questions: Questions, n_classes: int, grouped: bool) -> None:

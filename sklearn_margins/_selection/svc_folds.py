@@ -12,7 +12,8 @@ from .._estimators.setup_samples import Setup, using_setup
 from .._estimators.svc import MaxMarginSVC
 from .._estimators.svc_batches import is_mostly_overhead
 from .._estimators.svc_fit import SvcFit, SvcSolutions, assemble_svc, fit_svc, make_job
-from .._estimators.svc_training import Grams, SvcOutcome, share_cache, train_along
+from .._estimators.svc_training import SvcOutcome, share_cache, train_along
+from .._estimators.svm_training import Grams
 from .._estimators.training_set import TrainingSet, read_training_set
 from .._fitted.provenance import Caveat
 from .._kernels import Gram, Kernel, Points, RowWeights
@@ -175,7 +176,7 @@ class _Fold:
         return self._score_fit(fit, values)
 
     def _plain_fit(self, C: float) -> SvcFit:
-        return fit_svc(replace(self.options, C=C), self.assembly.data, None)
+        return fit_svc(replace(self.options, C=C), self.assembly.data, None, MaxMarginSVC.__name__)
 
     def _score_fit(self, fit: SvcFit, values: Floats | None) -> dict[str, float]:
         """``values`` are problems × held-out samples, without the intercepts, if they are known."""

@@ -25,10 +25,11 @@ from .._estimators.machine import GAMMA
 from .._estimators.options import SvcOptions
 from .._estimators.persistence import all_or_nothing
 from .._estimators.setup_samples import using_setup
-from .._estimators.svc import PENALTY, SVC_RULES, MaxMarginSVC
-from .._estimators.svc_training import Grams
-from .._estimators.training_set import TrainingSet, read_training_set, read_weights
+from .._estimators.svc import SVC_RULES, MaxMarginSVC
+from .._estimators.svm_training import PENALTY, Grams
+from .._estimators.training_set import TrainingSet, read_training_set
 from .._estimators.validation import read_samples
+from .._estimators.weighted_samples import read_weights
 from .._fitted.provenance import Caveat
 from .._kernels import Kernel, shared_points
 from .._runtime.arrays import Data, Floats

@@ -20,6 +20,8 @@ def test_bounds_keep_their_promise_and_halved_tight_ones_do_not(problem):
     if problem is coverage.noisy:
         for title in "bound_test_set", "bound_gibbs", "CertifiedClassifier, full tree, one round":
             assert not outcomes[title].holds(factor=0.5)
+    if problem in (coverage.tubes, coverage.false_alarms):
+        assert not any(outcome.holds(factor=0.5) for outcome in outcomes.values())
     if problem is coverage.behind_a_scaler:
         assert not outcomes["bound_gibbs"].holds(factor=0.5)
 

@@ -118,7 +118,9 @@ def test_mismatches_are_refused(parquet):
 def test_a_held_out_certificate_says_what_it_could_not_check():
     model = local().fit(da.from_array(X[:2000], 700), y[:2000])
     certificate = sm.certify(model, X[2000:], y[2000:])
-    assert certificate.bound == sm.certify(local().fit(X[:2000], y[:2000]), X[2000:], y[2000:]).bound
+    assert (
+        certificate.bound == sm.certify(local().fit(X[:2000], y[:2000]), X[2000:], y[2000:]).bound
+    )
     assert "Dask collection" in str(certificate)
     assert sm.certify(model, X[:1000], y[:1000]).theorem == "stable compression"
     lazy = sm.certify(model, da.from_array(X[2000:], 300), da.from_array(y[2000:], 300))

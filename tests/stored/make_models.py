@@ -14,7 +14,10 @@ import sklearn_margins as sm
 from sklearn_margins._estimators.persistence import FORMAT_VERSION
 
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "latent_std")
+METHODS += ("apply", "predict_interval", "score_samples")
 ATTRIBUTES = ("margins_", "slack_", "coef_", "n_mistakes_", "best_score_", "n_features_in_")
+# A model with one of these has a bound from its training samples.
+BOUNDED = ("margins_", "setup_indices_", "epsilon_", "offset_")
 
 
 def rows(n_classes):
@@ -23,12 +26,16 @@ def rows(n_classes):
     return np.random.RandomState(0).normal(size=(45, 3)) + 7 * np.eye(3)[y], y
 
 
+def has_stable_cells(model):
+    return isinstance(model, sm.LocalClassifier) and isinstance(model.estimator, sm.MaxMarginSVC)
+
+
 def outputs(model, X):
     found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     found |= {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     if hasattr(model, "certificate_"):
         found["certificate"] = model.certificate_.bound
-    elif hasattr(model, "margins_") or hasattr(model, "setup_indices_"):
+    elif any(hasattr(model, name) for name in BOUNDED) or has_stable_cells(model):
         found["certify"] = sm.certify(model).bound
     return {
         name: np.asarray(value.toarray() if sp.issparse(value) else value, float).tolist()

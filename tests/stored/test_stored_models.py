@@ -58,8 +58,10 @@ def test_the_variants_are_stored_in_the_current_format():
 
 
 def test_every_public_estimator_is_stored_in_the_current_format():
-    current = FILES[f"format-{persistence.FORMAT_VERSION}.pickle.gz"]
-    public = {getattr(sm, name) for name in sm.__all__}
+    files = read(f"format-{persistence.FORMAT_VERSION}[.-]*gz").values()
+    current = {key: entry for file in files for key, entry in file.items()}
+    public = {getattr(module, name) for module in (sm, sm.svm) for name in module.__all__}
+    public -= {sm.svm.LinearSVC, sm.svm.LinearSVR}  # These are scikit-learn's own.
     estimators = {
         kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)
     }

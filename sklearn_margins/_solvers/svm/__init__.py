@@ -4,8 +4,10 @@ A formulation states its quadratic programme as a ``DualProblem``, and ``DualSol
 a ``DualSolution``. Start reading at that method. The modules, from the top down:
 
     classification   the classifier on top of the solver, which itself knows nothing of labels
+    formulations     the duals of regression and of the one-class SVM
+    few_points       a shortcut past the solver, for those duals if they are small
     solver           the phases of a solve, and when it stops
-    decomposition    the working-set method, whose inner loops are in smo
+    decomposition    the working-set method, whose loops are in smo, working_set and optimality
     finisher         the interior point method for a stall: interior_point, newton and factor
     precision        what rounding does to the gradient, and the check in float64
     costs            the estimates of time behind every choice between methods

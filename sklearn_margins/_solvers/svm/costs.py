@@ -142,6 +142,11 @@ def small_problem_steps(n_points: int, n_explicit_features: int | None) -> int:
     )
 
 
+def largest_plain_problem(cache_bytes: float) -> int:
+    """The most points for plain SMO, such that two matrices in float64 fit in the cache."""
+    return int(min(max(math.sqrt(cache_bytes / 16), SMALL_PROBLEM), LARGEST_BATCHED))
+
+
 def whole_blocks_pay(n_points: int, gram: Gram) -> bool:
     """Whether computing all of a problem's matrix beats the general solver's few float32 rows."""
     return n_points <= _ALWAYS_WHOLE or n_points**2 * gram.cost <= _DEAREST_MATRIX

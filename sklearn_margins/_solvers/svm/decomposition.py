@@ -10,9 +10,11 @@ from ..._kernels import Gram, RowCache, RowWeights
 from ..._runtime.arrays import Floats, Indices, Mask
 from ..._runtime.threads import checkpoint
 from . import costs
+from .optimality import find_shift
 from .settings import SolverSettings
-from .smo import make_scratch, optimise_coordinates, optimise_pairs, select_working_set
+from .smo import make_scratch, optimiser_for
 from .state import DualState
+from .working_set import select_working_set
 
 #: Inner loops aim at this share of tol, so that tol still holds after a more exact recomputation.
 TOL_SHARE = 0.9
@@ -40,6 +42,9 @@ class _ActiveSet:
         self.lower, self.upper = state.problem.lower[points], state.problem.upper[points]
         self.has_intercept = state.problem.total is not None
         self.path_lengths = np.zeros(len(points))
+        # For a fixed mass, ``select`` takes a shift out of the gradient. This is their sum.
+        self._sides = None if state.problem.mass is None else state.problem.sides[points]
+        self.shift = 0.0
         # The rest is what ``select`` last found.
         self.working_set = _NO_POINTS
         self.top, self.bottom = math.inf, -math.inf
@@ -47,6 +52,8 @@ class _ActiveSet:
 
     def select(self, size: int) -> None:
         """Choose the next working set, and find the extremes of the gradient on the way."""
+        if self._sides is not None:
+            self.take_out(find_shift(self.gradient, self.coefficients, self.lower, self.upper))
         self.working_set, self.top, self.bottom, self.n_violators, self.n_free = select_working_set(
             self.gradient,
             self.coefficients,
@@ -65,8 +72,14 @@ class _ActiveSet:
 
     def write_back(self, state: DualState, path_lengths: Floats) -> None:
         state.coefficients[self.points] = self.coefficients
-        state.gradient[self.points] = self.gradient
+        shifts = 0.0 if self._sides is None else self.shift * self._sides
+        state.gradient[self.points] = self.gradient + shifts
         path_lengths[self.points] += self.path_lengths
+
+    def take_out(self, shift: float) -> None:
+        if self._sides is not None:
+            self.gradient -= shift * self._sides
+            self.shift += shift
 
 
 class Decomposition:
@@ -174,6 +187,7 @@ class Decomposition:
                 self.release_cache()
                 cache = RowCache(gram, cache_bytes)
         narrower = _ActiveSet(gram, state, points, cache)
+        narrower.take_out(wider.shift)
         new_places = np.cumsum(keep) - 1
         narrower.working_set = new_places[wider.working_set[keep[wider.working_set]]]
         narrower.top, narrower.bottom, narrower.n_free = wider.top, wider.bottom, wider.n_free
@@ -238,9 +252,8 @@ class Decomposition:
         affordable_steps = 1 + (self._cost_limit - self.spent) / step_cost
         limit = int(min(max_steps, self._step_limit - state.n_steps, affordable_steps))
 
-        optimise = optimise_pairs if active.has_intercept else optimise_coordinates
         a, lower, upper = active.coefficients[chosen], active.lower[chosen], active.upper[chosen]
-        n_steps = optimise(
+        n_steps = optimiser_for(state.problem)(
             block,
             None,
             block.diagonal().copy(),

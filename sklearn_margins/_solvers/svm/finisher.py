@@ -108,7 +108,7 @@ class Finisher:
 
     def _subproblem(self, state: DualState, points: Indices) -> DualProblem:
         """The problem for ``points``, in which the other coefficients are part of the targets."""
-        targets, lower, upper, total = state.problem
+        targets, lower, upper, total, mass = state.problem
         others = state.coefficients.copy()
         others[points] = 0.0
         held = np.flatnonzero(others)
@@ -117,6 +117,7 @@ class Finisher:
             lower[points],
             upper[points],
             None if total is None else total - others.sum(),
+            None if mass is None else mass - np.abs(others).sum(),
         )
 
     def _best_proposal(
@@ -150,12 +151,12 @@ class Finisher:
 def _hardest_points(state: DualState, movable: Indices, size: int) -> Indices:
     """The free points, and then those that the gradient pulls hardest off their bounds."""
     top, bottom = state.extremes()
-    free = state.free()
+    free, gradient = state.free(), state.levelled_gradient()
     if state.problem.total is None:
         intercept = 0.0
     else:
-        intercept = float(np.median(state.gradient[free])) if free.any() else 0.5 * (top + bottom)
-    residuals = state.gradient - intercept
+        intercept = float(np.median(gradient[free])) if free.any() else 0.5 * (top + bottom)
+    residuals = gradient - intercept
     priority = np.where(state.coefficients < state.problem.upper, residuals, -residuals)
     priority[free] = np.abs(residuals[free]) + (top - bottom)
     return np.sort(movable[np.argsort(-priority[movable], kind="stable")[:size]])
@@ -169,9 +170,11 @@ def _largest(limit: int, is_affordable: Callable[[int], bool]) -> int:
 
 
 def _is_consistent(problem: DualProblem, form: Form, proposal: Proposal, use_w: bool) -> bool:
-    """Whether Σa and, if it is to be used, w are what they should be."""
+    """Whether the sums and, if it is to be used, w are what they should be."""
     a, size = proposal.coefficients, np.abs(proposal.coefficients).sum()
     if problem.total is not None and not abs(a.sum() - problem.total) <= _SUM_ERROR * size:
+        return False
+    if problem.mass is not None and not abs(size - problem.mass) <= _SUM_ERROR * size:
         return False
     error = form.w_residual(a, proposal.w) if use_w else np.zeros(0)
     return bool(error @ error <= _W_ERROR * size)

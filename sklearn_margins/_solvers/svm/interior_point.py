@@ -5,14 +5,14 @@ presses on it. At the optimum one of the two is zero. The method keeps both posi
 Newton steps that bring all their products down together. The products sum to the duality gap.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._runtime.arrays import Floats
 from ..._runtime.threads import checkpoint
-from .newton import Form, NewtonSolver
+from .newton import Form
 from .problem import DualProblem
 
 # Five times the usual number of iterations.
@@ -42,6 +42,7 @@ class _Iterate(NamedTuple):
     slacks: Floats
     w: Floats
     b: float
+    shift: float
 
 
 class _Residuals(NamedTuple):
@@ -50,6 +51,11 @@ class _Residuals(NamedTuple):
     gradient: Floats
     w: Floats
     total: float
+    mass: float
+
+
+#: From the residuals to the changes in a, w, b and the shift that remove them.
+_Solver = Callable[[_Residuals], tuple[Floats, Floats, float, float]]
 
 
 def approach_optimum(problem: DualProblem, form: Form) -> Iterator[Proposal | None]:
@@ -93,11 +99,13 @@ class _Method:
     def start(self) -> _Iterate:
         """The middle of the box, with slacks that are larger than a typical target."""
         slacks = np.full((2, len(self.widths)), 1.0 + np.abs(self.problem.targets).mean())
-        return _Iterate(np.tile(self.widths / 2, (2, 1)), slacks, np.zeros(self.form.width), 0.0)
+        return _Iterate(
+            np.tile(self.widths / 2, (2, 1)), slacks, np.zeros(self.form.width), 0.0, 0.0
+        )
 
     def predict_and_correct(self, iterate: _Iterate, weights: Floats) -> tuple[_Iterate, _Iterate]:
         """The step that aims at products of zero, and the one to take, which learns from it."""
-        solve = self.form.factorise(weights, self.has_intercept)
+        solve = self._factorise(weights)
         residuals, products = self._residuals(iterate), iterate.distances * iterate.slacks
         predictor = self._newton_step(solve, iterate, residuals, -products)
         reached = _advance(iterate, predictor, 1.0)
@@ -112,32 +120,53 @@ class _Method:
         in_near_half = iterate.distances[0] < iterate.distances[1]
         at_near, at_far = closing[0] & in_near_half, closing[1] & ~in_near_half
         distances = np.where(at_near, 0.0, np.where(at_far, self.widths, iterate.distances[0]))
-        solve = self.form.factorise(np.where(at_near | at_far, 0.0, weights), self.has_intercept)
-        w, b, no_slacks = iterate.w, iterate.b, np.zeros_like(iterate.slacks)
+        solve = self._factorise(np.where(at_near | at_far, 0.0, weights))
+        w, b, shift, no_slacks = iterate.w, iterate.b, iterate.shift, np.zeros_like(iterate.slacks)
         for _ in range(_PROPOSAL_SOLVES):
-            residuals = self._residuals(_Iterate(distances[None], no_slacks, w, b))
-            a_step, w_step, b_step = solve(*residuals)
-            distances, w, b = distances + self.directions * a_step, w + w_step, b + b_step
+            residuals = self._residuals(_Iterate(distances[None], no_slacks, w, b, shift))
+            a_step, w_step, b_step, shift_step = solve(residuals)
+            distances = distances + self.directions * a_step
+            w, b, shift = w + w_step, b + b_step, shift + shift_step
         inside = self.near + self.directions * np.maximum(distances, 0.0)
         return Proposal(np.where(distances >= self.widths, self.far, inside), w)
 
+    def _factorise(self, weights: Floats) -> _Solver:
+        """The form's solver, bordered by the constraint on the mass if there is one."""
+        solve = self.form.factorise(weights, self.has_intercept)
+        # While only one side may move, the total fixes the mass too.
+        if self.problem.mass is None or len(np.unique(self.directions[weights > 0])) < 2:
+            return lambda residuals: (*solve(residuals.gradient, residuals.w, residuals.total), 0.0)
+        a_unit, w_unit, b_unit = solve(self.directions, np.zeros(self.form.width), 0.0)
+
+        def solve_with_mass(residuals: _Residuals) -> tuple[Floats, Floats, float, float]:
+            a, w, b = solve(residuals.gradient, residuals.w, residuals.total)
+            shift = float((self.directions @ a - residuals.mass) / (self.directions @ a_unit))
+            return a - shift * a_unit, w - shift * w_unit, b - shift * b_unit, shift
+
+        return solve_with_mass
+
     def _residuals(self, iterate: _Iterate) -> _Residuals:
-        a, total = self.near + self.directions * iterate.distances[0], self.problem.total
-        gradient = self.problem.targets - self.form.values(a, iterate.w) - iterate.b
-        gradient += self.directions * (iterate.slacks[0] - iterate.slacks[1])
+        a = self.near + self.directions * iterate.distances[0]
+        targets, _, _, total, mass = self.problem
+        gradient = targets - self.form.values(a, iterate.w) - iterate.b
+        gradient += self.directions * (iterate.slacks[0] - iterate.slacks[1] - iterate.shift)
         return _Residuals(
-            gradient, self.form.w_residual(a, iterate.w), 0.0 if total is None else total - a.sum()
+            gradient,
+            self.form.w_residual(a, iterate.w),
+            0.0 if total is None else total - a.sum(),
+            0.0 if mass is None else mass - self.directions @ a,
         )
 
     def _newton_step(
-        self, solve: NewtonSolver, iterate: _Iterate, residuals: _Residuals, wanted: Floats
+        self, solve: _Solver, iterate: _Iterate, residuals: _Residuals, wanted: Floats
     ) -> _Iterate:
         """The step that removes the residuals, and changes the products by ``wanted``."""
         slacks = wanted / iterate.distances
         gradient = residuals.gradient + self.directions * (slacks[0] - slacks[1])
-        a, w, b = solve(gradient, residuals.w, residuals.total)
+        a, w, b, shift = solve(residuals._replace(gradient=gradient))
         distances = np.stack([self.directions * a, -self.directions * a])
-        return _Iterate(distances, slacks - iterate.slacks * distances / iterate.distances, w, b)
+        slacks -= iterate.slacks * distances / iterate.distances
+        return _Iterate(distances, slacks, w, b, shift)
 
 
 def _advance(iterate: _Iterate, step: _Iterate, share: float) -> _Iterate:
@@ -149,4 +178,5 @@ def _advance(iterate: _Iterate, step: _Iterate, share: float) -> _Iterate:
         iterate.slacks + length * step.slacks,
         iterate.w + length * step.w,
         iterate.b + length * step.b,
+        iterate.shift + length * step.shift,
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._kernels import Gram
 from ..._runtime.arrays import Floats, Indices
+from ..._runtime.compile import allocation_free
 from .costs import explicit_features
 from .problem import DualProblem
 from .state import DualState
@@ -33,7 +34,15 @@ SAFETY = 4
 _DRIFT_SHARE = 0.1
 # An unchecked gradient will not do if its likely error is above this share of a target.
 _VISIBLE_ERROR = 1e-3
+# Plain SMO gives a problem up unless rounding in f is below this share of tol, and of a target.
+_ROUNDING_SHARE, _MOST_ROUNDING = 0.01, 1e-8
 _FLOAT32 = np.dtype(np.float32)
+
+
+@allocation_free
+def is_rounding_negligible(error: float, tol: float) -> bool:
+    """Whether a solution with this error in f needs none of the general solver's precautions."""
+    return error <= min(_ROUNDING_SHARE * tol, _MOST_ROUNDING)
 
 
 class Precision:
@@ -112,8 +121,8 @@ def _points_in_question(state: DualState, tol: float) -> Indices:
     That includes any point that the exact optimum may have on its margin, since the compression
     bounds count those.
     """
-    targets, lower, upper, _ = state.problem
-    gradient, error = state.gradient, state.rounding_error
+    targets, lower, upper, *_ = state.problem
+    gradient, error = state.levelled_gradient(), state.rounding_error
     top, bottom = state.extremes()
     threshold = min(top - bottom, 0) - ERROR_PER_VIOLATION * tol
     # A point that is left out violates nothing, but its gradient gives its held-out value. So it

@@ -20,6 +20,8 @@ class Status(enum.Enum):
     LOWERED_C = enum.auto()
     #: Some bounds are infinite, and the objective has no maximum that float64 can represent.
     UNBOUNDED = enum.auto()
+    #: A classifier's ν is too small to leave a margin, so the problem for a large C was solved.
+    NO_MARGIN = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class DualSolution:
     problem: DualProblem
     coefficients: Floats
     intercept: float
+    #: The multiplier of the constraint on the mass, or 0 if there is none.
+    shift: float
     #: False if the intercept is the middle of an interval, since no free coefficient fixes it.
     has_free: bool
     #: targets − Ka. Entries too far from the intercept to matter may rest on float32 values.

@@ -91,7 +91,7 @@ class DualSolver:
         if not self.precision.can_represent(largest):
             problem = self.precision.narrow(problem)
         state.switch_to(problem, has_infinite_bounds=math.isinf(largest))
-        if start is None and not problem.total and not state.coefficients.any():
+        if start is None and not (problem.total or problem.mass or state.coefficients.any()):
             return  # Zero is feasible, and the state is there.
         guess = state.coefficients if start is None else start
         feasible = problem.feasible_near(guess, state.gradient)

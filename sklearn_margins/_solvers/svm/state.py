@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._kernels import Gram
 from ..._runtime.arrays import Floats, Indices, Mask
+from .optimality import find_extremes, find_intercept, find_shift
 from .problem import DualProblem
-from .smo import find_extremes, find_intercept
 from .solution import DualSolution, Status
 
 
@@ -35,6 +35,8 @@ class DualState:
 
     def switch_to(self, problem: DualProblem, has_infinite_bounds: bool) -> None:
         """Take on another problem. The coefficients stay, even if they are not feasible in it."""
+        if problem is self.problem:  # Its steps go on counting.
+            return
         self.gradient += problem.targets - self.problem.targets
         self.problem, self.has_infinite_bounds, self.n_steps = problem, has_infinite_bounds, 0
 
@@ -45,13 +47,21 @@ class DualState:
         twin.rounding_error = self.rounding_error.copy()
         return twin
 
+    def levelled_gradient(self) -> Floats:
+        """The gradient less any shift, so that both sides of a fixed mass seek one level."""
+        problem = self.problem
+        if problem.mass is None:
+            return self.gradient
+        shift = find_shift(self.gradient, self.coefficients, problem.lower, problem.upper)
+        return self.gradient - shift * problem.sides
+
     def extremes(self) -> tuple[float, float]:
         """The largest gradient of a coefficient that may rise, and the least of one that may fall.
 
         At the optimum the first is not the larger, and the intercept lies between them.
         """
-        _, lower, upper, total = self.problem
-        top, bottom = find_extremes(self.gradient, self.coefficients, lower, upper)
+        _, lower, upper, total, _ = self.problem
+        top, bottom = find_extremes(self.levelled_gradient(), self.coefficients, lower, upper)
         return (max(top, 0.0), min(bottom, 0.0)) if total is None else (top, bottom)
 
     def violation(self) -> float:
@@ -63,22 +73,30 @@ class DualState:
         """Which coefficients are strictly between their bounds."""
         return (self.coefficients > self.problem.lower) & (self.coefficients < self.problem.upper)
 
-    def intercept(self) -> tuple[float, bool]:
-        """The intercept, and whether a free coefficient determines it."""
-        _, lower, upper, total = self.problem
-        if total is None:
-            return 0.0, True
-        return find_intercept(self.gradient, self.coefficients, lower, upper)
+    def multipliers(self) -> tuple[float, float, bool]:
+        """The intercept, the shift, and whether free coefficients determine them."""
+        problem, gradient, a = self.problem, self.gradient, self.coefficients
+        if problem.total is None:
+            return 0.0, 0.0, True
+        if problem.mass is None:
+            intercept, has_free = find_intercept(gradient, a, problem.lower, problem.upper)
+            return intercept, 0.0, has_free
+        (high, is_high_fixed), (low, is_low_fixed) = (
+            find_intercept(gradient[own], a[own], side.lower, side.upper)
+            for own, side in problem.by_side()
+        )
+        return (high + low) / 2, (high - low) / 2, is_high_fixed and is_low_fixed
 
     def dual_objective(self) -> float:
         return float(0.5 * self.coefficients @ (self.problem.targets + self.gradient))
 
     def primal_objective(self) -> float:
         """½‖w‖² plus the loss, in which the bounds are the prices of missing a target."""
-        targets, lower, upper, total = self.problem
-        intercept, _ = self.intercept()
-        residuals = self.gradient - intercept
-        loss = np.where(residuals > 0, upper, lower) @ residuals + intercept * (total or 0.0)
+        targets, lower, upper, total, mass = self.problem
+        intercept, shift, _ = self.multipliers()
+        residuals = self.gradient - intercept - shift * self.problem.sides
+        loss = np.where(residuals > 0, upper, lower) @ residuals
+        loss += intercept * (total or 0.0) + shift * (mass or 0.0)
         if self.w is None:
             return float(0.5 * self.coefficients @ (targets - self.gradient) + loss)
         return float(0.5 * self.w @ self.w + loss)
@@ -93,11 +111,12 @@ class DualState:
 
     def solution(self, status: Status) -> DualSolution:
         """The state as a value, which later moves leave alone."""
-        intercept, has_free = self.intercept()
+        intercept, shift, has_free = self.multipliers()
         return DualSolution(
             problem=self.problem,
             coefficients=self.coefficients.copy(),
             intercept=intercept,
+            shift=shift,
             has_free=has_free,
             gradient=self.gradient.copy(),
             w=self.w,
@@ -130,7 +149,16 @@ class DualState:
 
     def stretch(self, factor: float) -> None:
         """Multiply the function by a factor. The gradient holds only if no bound is in the way."""
-        targets, lower, upper, _ = self.problem
+        targets, lower, upper, *_ = self.problem
         self.coefficients = np.clip(self.coefficients * factor, lower, upper)
         self.gradient = targets - factor * (targets - self.gradient)
         self.w = None if self.w is None else self.w * factor
+
+    def rescale(self, factor: float) -> None:
+        """Multiply the function by a factor, and the problem's bounds and sums with it."""
+        self.problem = self.problem.scaled(factor)
+        self.stretch(factor)
+        self.rounding_error, self.path_length = (
+            factor * self.rounding_error,
+            factor * self.path_length,
+        )

@@ -4,6 +4,7 @@ margin             its dual problem, for a soft or a hard margin
 hinge              what a solved dual says about slack, the objective and the duality gap
 batch, small       many small problems in one compiled call, before the general solver sees any
 budget             the search for the C at which the slack sums to a given amount
+nu                 the form in which a share of support vectors is given, and C follows
 cross_validation   held-out decision values, to which platt fits probabilities
 """
 
@@ -11,6 +12,7 @@ from .budget import solve_for_budget
 from .cross_validation import cross_validate
 from .hinge import MarginSolution, spread_of
 from .margin import MarginSolver, classification_problem
+from .nu import solve_for_nu
 from .platt import couple_pairs, fit_sigmoid
 
 __all__ = [
@@ -21,5 +23,6 @@ __all__ = [
     "cross_validate",
     "fit_sigmoid",
     "solve_for_budget",
+    "solve_for_nu",
     "spread_of",
 ]

@@ -77,6 +77,7 @@ def solve_batch(
     formula: DirectFormula,
     blocks: Blocks,
     fit_intercept: bool,
+    nu: float | None,
     goal: Goal,
     calibration: Calibration | None,
 ) -> BatchResult:
@@ -97,7 +98,8 @@ def solve_batch(
         scratch=make_scratch(largest),
         work=np.empty((N_WORK_VECTORS, largest)),
     )
-    arguments = batch, samples, formula, blocks, None if fit_intercept else 0.0, goal, calibration
+    fixed_intercept = None if fit_intercept else 0.0
+    arguments = batch, samples, formula, blocks, fixed_intercept, nu, goal, calibration
     number = 0
     while number < n_problems:
         checkpoint()
@@ -112,6 +114,7 @@ def _solve_some(
     formula: DirectFormula,
     blocks: Blocks,
     fixed_intercept: float | None,
+    nu: float | None,
     goal: Goal,
     calibration: Calibration | None,
     memory: _Memory,
@@ -152,9 +155,11 @@ def _solve_some(
             a, scores = result.coefficients[start:stop], result.scores[start:stop]
             for tol in (goal.tol, FINENESS * goal.tol):
                 own_goal = Goal(tol, goal.max_steps, goal.most_polished)
-                solve_small(problem, fixed_intercept, own_goal, a, scores, out)
+                solve_small(problem, fixed_intercept, nu, own_goal, a, scores, out)
                 if calibration is None or not is_nearly_flat(problem, scores, goal.tol):
                     break
+            if nu is not None:
+                out.C = upper_bounds[0] / samples.upper_bounds[members[0]]
             if calibration is not None and out.is_solved:
                 calibrate_small(
                     problem, fixed_intercept, goal, a, scores, calibration, members, out

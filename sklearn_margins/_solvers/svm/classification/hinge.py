@@ -57,7 +57,7 @@ class MarginSolution:
 
 def describe(dual: DualSolution, upper_bounds: Floats, precision: Precision) -> MarginSolution:
     """``upper_bounds`` are the Cᵢ that the user asked for, which may be infinite."""
-    signs, lower, upper, _ = dual.problem
+    signs, lower, upper, *_ = dual.problem
     a, w, scores = dual.coefficients, dual.w, np.empty(len(signs))
     errors = precision.evaluation_errors(a, w)
     squared_norm, loss, gap = measure_hinge(

@@ -21,10 +21,10 @@ _LEAST_SPREAD = 1e-12
 # the number of steps and on their length are a backstop, and the ridge keeps a step finite.
 _LEAST_GAIN, _MOST_NEWTON_STEPS, _SHORTEST_STEP, _RIDGE = 1e-9, 200, 1e-12, 1e-12
 # No pair is taken to be surer than this, as in libsvm, so that the coupling has one solution.
-_LEAST_PAIR_PROBABILITY = 1e-7
+LEAST_PAIR_PROBABILITY = 1e-7
 # A class gets at least this share of the likeliest one's probability, as rounding may give it less
 # than none.
-_LEAST_CLASS_SHARE = 1e-16
+LEAST_CLASS_SHARE = 1e-16
 
 
 @compiled
@@ -149,12 +149,12 @@ def couple_pairs(wins: Floats, pairs: Indices, n_classes: int) -> Floats:
 
     They minimise Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² with Σp = 1, which is one linear system for each sample.
     """
-    wins = np.clip(wins, _LEAST_PAIR_PROBABILITY, 1 - _LEAST_PAIR_PROBABILITY)
+    wins = np.clip(wins, LEAST_PAIR_PROBABILITY, 1 - LEAST_PAIR_PROBABILITY)
     beats = np.zeros((len(wins), n_classes, n_classes))
     beats[:, pairs[:, 0], pairs[:, 1]], beats[:, pairs[:, 1], pairs[:, 0]] = wins, 1 - wins
     # Adding 1 everywhere keeps the minimiser's direction, and makes the matrix definite.
     form = 1 - beats * beats.transpose(0, 2, 1)
     form[:, range(n_classes), range(n_classes)] += (beats * beats).sum(axis=1)
     p = np.linalg.solve(form, np.ones((len(wins), n_classes, 1)))[:, :, 0]
-    p = np.maximum(p, _LEAST_CLASS_SHARE * p.max(axis=1, keepdims=True))
+    p = np.maximum(p, LEAST_CLASS_SHARE * p.max(axis=1, keepdims=True))
     return p / p.sum(axis=1, keepdims=True)

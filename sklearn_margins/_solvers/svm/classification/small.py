@@ -13,12 +13,14 @@ from ...._kernels.lazy_rows import LazyRows
 from ...._runtime.arrays import Floats, Indices
 from ...._runtime.compile import inlined
 from ..decomposition import TOL_SHARE
-from ..precision import EPS, SAFETY
-from ..smo import find_intercept, find_violation, line_of, optimise_coordinates, optimise_pairs
+from ..optimality import find_intercept, find_violation
+from ..precision import EPS, SAFETY, TINY, is_rounding_negligible
+from ..smo import line_of, optimise_coordinates, optimise_pairs, optimise_sides
 from ..solver import POLISH_STEPS_PER_POINT, POLISH_TOL
 from .cross_validation import FINENESS, FLAT, N_FOLDS, NEARLY_FLAT, fold_tol
 from .hinge import free_capacity, measure_hinge, spread_of
 from .margin import TOL_BEFORE_STRETCH, has_needless_slack, stretch_factor
+from .nu import FIRST_MASS, LAST_TOL_SHARE, LEAST_MARGIN, ROUGH_TOL, mass_for
 from .platt import fit_sigmoid
 
 #: The numbers that describe one solved problem. They mean what ``MarginSolution``'s do.
@@ -31,6 +33,7 @@ FIGURES = np.dtype(
         ("violation", float),
         ("fall_capacity", float),
         ("rise_capacity", float),
+        ("C", float),
         ("slope", float),
         ("offset", float),
         ("n_steps", np.int64),
@@ -40,8 +43,8 @@ FIGURES = np.dtype(
     align=True,
 )
 N_WORK_VECTORS = 7
-# The problem is given up unless rounding in f is below this share of tol, and of a target.
-_ROUNDING_SHARE, _MOST_ROUNDING = 0.01, 1e-8
+# The search for a ν's margin is given up after so many stages.
+_MOST_STAGES = 10
 
 
 class SmallProblem(NamedTuple):
@@ -74,6 +77,7 @@ class Goal(NamedTuple):
 def solve_small(
     problem: SmallProblem,
     fixed_intercept: float | None,
+    nu: float | None,
     goal: Goal,
     a: Floats,
     scores: Floats,
@@ -82,7 +86,7 @@ def solve_small(
     """Fill in the coefficients ``a``, the ``scores``, and ``out``, which is a row of ``FIGURES``.
 
     ``fixed_intercept`` is None if the intercept is to be fitted, and otherwise 0. A bool would make
-    Numba compile both cases.
+    Numba compile both cases. With ``nu``, the upper bounds are multiplied by the C that it gives.
     """
     signs, upper_bounds = problem.signs, problem.upper_bounds
     n, tol, has_intercept = len(signs), goal.tol, fixed_intercept is None
@@ -94,14 +98,17 @@ def solve_small(
     state = gradient, a, lower, upper
 
     out.is_solved = False  # and so it stays, at every early return
-    out.n_steps = _descend(problem, fixed_intercept, state, tol, goal.max_steps)
+    out.n_steps, has_free_sides = 0, True
+    if nu is not None:
+        out.n_steps, has_free_sides = _reach_nu(problem, nu, goal, state)
+    out.n_steps += _descend(problem, fixed_intercept, state, tol, goal.max_steps - out.n_steps)
     if out.n_steps >= goal.max_steps:
         return
     if n <= goal.most_polished:
         limit = min(POLISH_STEPS_PER_POINT * n, goal.max_steps - out.n_steps)
         out.n_steps += _descend(problem, fixed_intercept, state, POLISH_TOL, limit)
     error = _recompute_gradient(problem, a, gradient, errors)
-    if not error <= min(_ROUNDING_SHARE * tol, _MOST_ROUNDING):
+    if not is_rounding_negligible(error, tol):
         return
 
     intercept, out.has_free = find_intercept(*state) if has_intercept else (0.0, True)
@@ -126,7 +133,7 @@ def solve_small(
         _measure(problem, state, errors, scores, out)
     out.fall_capacity, out.rise_capacity = free_capacity(a, lower, upper)
     out.violation = find_violation(gradient, a, lower, upper, has_intercept)
-    out.is_solved = out.violation < tol
+    out.has_free, out.is_solved = out.has_free and has_free_sides, out.violation < tol
 
 
 @inlined
@@ -203,6 +210,65 @@ def _descend(
     if fixed_intercept is None:
         return optimise_pairs(K, rows, diagonal, gradient, a, lower, upper, goal, limit, scratch)
     return optimise_coordinates(K, rows, diagonal, gradient, a, lower, upper, goal, limit, scratch)
+
+
+@inlined
+def _reach_nu(problem: SmallProblem, nu: float, goal: Goal, state: _State) -> tuple[int, bool]:
+    """As ``solve_for_nu``. Return the steps, and whether both classes have a free coefficient.
+
+    The steps are the goal's limit if the search failed. Each class's samples must lie together.
+    """
+    K, rows, diagonal, signs = problem.K, problem.rows, problem.diagonal, problem.signs
+    gradient, a, lower, upper = state
+    n, n_first, typical_value = len(a), 0, TINY
+    mass = mass_for(nu, signs, problem.upper_bounds)
+    left_in_first = left_in_second = mass / 2
+    for t in range(n):
+        if signs[t] == signs[0]:
+            size = min(left_in_first, problem.upper_bounds[t])
+            left_in_first, n_first = left_in_first - size, n_first + 1
+        else:
+            size = min(left_in_second, problem.upper_bounds[t])
+            left_in_second -= size
+        typical_value += abs(diagonal[t]) / n
+        if size:
+            a[t] = signs[t] * size
+            _subtract_row(problem, t, a[t], gradient)
+    _rescale(problem, state, FIRST_MASS / (typical_value * mass))
+
+    n_steps, tol, limit = 0, ROUGH_TOL, goal.max_steps
+    for _ in range(_MOST_STAGES):
+        n_steps += optimise_sides(
+            K, rows, diagonal, gradient, a, lower, upper, tol, limit - n_steps, problem.scratch
+        )
+        first, is_first_free = find_intercept(
+            gradient[:n_first], a[:n_first], lower[:n_first], upper[:n_first]
+        )
+        second, is_second_free = find_intercept(
+            gradient[n_first:], a[n_first:], lower[n_first:], upper[n_first:]
+        )
+        margin = 1 - signs[0] * (first - second) / 2
+        _rescale(problem, state, 1 / max(margin, LEAST_MARGIN))
+        if n_steps >= goal.max_steps:
+            break
+        if margin < LEAST_MARGIN:
+            continue
+        if tol > TOL_SHARE * goal.tol * margin:
+            tol = LAST_TOL_SHARE * TOL_SHARE * goal.tol
+        elif n <= goal.most_polished and tol > POLISH_TOL:
+            tol, limit = POLISH_TOL, min(n_steps + POLISH_STEPS_PER_POINT * n, limit)
+        else:
+            return n_steps, is_first_free and is_second_free
+    return goal.max_steps, False
+
+
+@inlined
+def _rescale(problem: SmallProblem, state: _State, factor: float) -> None:
+    gradient, a, lower, upper = state
+    for t in range(len(a)):
+        a[t], lower[t], upper[t] = factor * a[t], factor * lower[t], factor * upper[t]
+        gradient[t] = problem.signs[t] - factor * (problem.signs[t] - gradient[t])
+        problem.upper_bounds[t] *= factor
 
 
 @inlined

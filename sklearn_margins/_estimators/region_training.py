@@ -1,0 +1,136 @@
+"""Run the solver on the dual of a regression or a one-class SVM."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._fitted.svm_record import length_factors, may_be_nearest
+from .._kernels import Gram, Kernel, Layout
+from .._kernels.direct import NO_FORMULA, DirectFormula, as_columns, direct_diagonal
+from .._kernels.lazy_rows import NO_BLOCKS, Blocks, LazyRows
+from .._runtime.arrays import Data, Floats, Mask, count_rows
+from .._runtime.progress import Progress
+from .._solvers.svm import DualSolution, DualSolver, Status, costs
+from .._solvers.svm.few_points import solve_few_points
+from .._solvers.svm.formulations import Formulation
+from .._solvers.svm.precision import ERROR_PER_VIOLATION
+from .options import SvmOptions
+from .svm_training import Grams, direct_features, reporter, solver_settings
+
+# The bounds also count samples that are merely near the edge. If those are more than the first
+# share of all that count, the solve goes on to the second share of tol, which makes them fewer.
+_MOST_NEAR, _FINER = 0.05, 0.1
+_NO_COLUMNS = np.zeros((0, 0))
+
+
+class RegionOutcome(NamedTuple):
+    solution: DualSolution
+    #: For each sample, whether the exact optimum may depend on it.
+    matters: Mask
+
+
+class RegionTrainer:
+    """The kernel of one training set, in whichever form its size calls for."""
+
+    def __init__(self, options: SvmOptions, kernel: Kernel, X: Data, may_centre: bool) -> None:
+        self.options, self.kernel, self.X, self.may_centre = options, kernel, X, may_centre
+        self._grams: Grams | None = None
+        is_few = count_rows(X) <= costs.LARGEST_BATCHED
+        self._features = direct_features(kernel, X) if is_few else None
+
+    @property
+    def gram(self) -> Gram | None:
+        """None if all kernel values so far have come straight from the features."""
+        return self._grams.float64 if self._grams else None
+
+    @property
+    def layout(self) -> Layout | None:
+        """For a linear kernel, the features that the solver saw."""
+        return self._grams.layout if self._grams else None
+
+    def diagonal(self) -> Floats:
+        if self._features is not None and self._grams is None:
+            return direct_diagonal(self.kernel, self._features)
+        return self._build_grams().float64.diagonal()
+
+    def solve(self, formulation: Formulation, progress: Progress) -> RegionOutcome:
+        """Plain SMO takes a small problem first. The general solver takes any that is left."""
+        tol = float(self.options.tol) * formulation.tol_factor
+        if rows := self._lazy_rows(formulation):
+            solution = self._solve_few(formulation, rows, _FINER * tol)
+            if solution.status is Status.CONVERGED:
+                return self._outcome(formulation, solution, _FINER * tol)
+
+        solver = self._general_solver(formulation, tol, progress)
+        solution = solver.solve(formulation.problem, formulation.start)
+        outcome = self._outcome(formulation, solution, tol)
+        n_support = np.count_nonzero(solution.coefficients)
+        if (
+            solution.status is Status.CONVERGED
+            and n_support < (1 - _MOST_NEAR) * outcome.matters.sum()
+        ):
+            finer = solver.solve(solver.state.problem, tol=_FINER * tol)
+            if finer.status is Status.CONVERGED:
+                return self._outcome(formulation, finer, _FINER * tol)
+        return outcome
+
+    def _build_grams(self) -> Grams:
+        if self._grams is None:
+            cache_bytes = self.options.cache_bytes
+            self._grams = Grams.build(self.kernel, self.X, self.may_centre, cache_bytes)
+        return self._grams
+
+    def _lazy_rows(self, formulation: Formulation) -> LazyRows | None:
+        """None unless the problem is small, and its bounds are finite."""
+        n_samples, n_points = count_rows(self.X), len(formulation.start)
+        is_few = n_points <= costs.largest_plain_problem(self.options.cache_bytes)
+        if not (is_few and np.isfinite(formulation.problem.upper).all()):
+            return None
+        lines = np.append(np.full(n_points, -1), 0)
+        if self._features is not None:
+            columns = np.tile(as_columns(self._features), formulation.n_copies)
+            return LazyRows(
+                lines, columns, DirectFormula.of(self.kernel), NO_BLOCKS, 0, 0, n_points
+            )
+        if n_samples > costs.SMALL_PROBLEM:
+            return None
+        K = self._build_grams().float64.block()
+        return LazyRows(lines, _NO_COLUMNS, NO_FORMULA, Blocks(K, K, K), 0, 0, n_samples)
+
+    def _solve_few(self, formulation: Formulation, rows: LazyRows, tol: float) -> DualSolution:
+        problem, start = formulation.problem, formulation.start
+        n_explicit_features = self.X.shape[1] if self.kernel.is_linear else None
+        limit = costs.small_problem_steps(len(start), n_explicit_features)
+        if self.options.max_iter != -1:
+            limit = min(limit, int(self.options.max_iter))
+        diagonal = np.tile(self.diagonal(), formulation.n_copies)
+        return solve_few_points(problem, start, rows, diagonal, tol, limit)
+
+    def _general_solver(
+        self, formulation: Formulation, tol: float, progress: Progress
+    ) -> DualSolver:
+        grams = self._build_grams()
+        settings = solver_settings(self.options, self.options.cache_bytes - grams.float64.n_bytes)
+        report = reporter(progress, 0, tol) if self.options.verbose else None
+        if formulation.n_copies > 1:
+            grams = grams.repeated(formulation.n_copies)
+        return DualSolver(grams.float64, grams.float32, replace(settings, tol=tol, report=report))
+
+    def _outcome(
+        self, formulation: Formulation, solution: DualSolution, tol: float
+    ) -> RegionOutcome:
+        """The samples outside the edge, on it, or so near that the exact optimum's might be."""
+        n_copies, sides = formulation.n_copies, solution.problem.sides
+        is_support = solution.coefficients != 0
+        depths = sides * (solution.intercept - solution.gradient) + solution.shift
+        # The solver's f is centred, and the user's is rounded to the size of the targets.
+        rounding = np.spacing(abs(formulation.centre)) / formulation.unit
+        allowances = max(ERROR_PER_VIOLATION * solution.violation, tol) * length_factors(
+            np.tile(self.diagonal(), n_copies), np.flatnonzero(is_support)
+        )
+        matters = is_support | (depths <= allowances + 2 * rounding)
+        if not solution.has_free:  # Each edge then lies midway to the nearest sample inside.
+            for side in 1, -1:
+                matters |= may_be_nearest(depths, allowances, ~is_support & (sides == side))
+        return RegionOutcome(solution, matters.reshape(n_copies, -1).any(axis=0))

@@ -1,0 +1,144 @@
+"""Tell skl2onnx which converter each estimator has, and how to see through the wrappers."""
+
+from typing import Any
+
+from skl2onnx import update_registered_converter
+from skl2onnx._parse import parse_sklearn  # It is in skl2onnx's API reference under this name.
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import HalvingGridSearchCV, HalvingRandomSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .. import svm
+from .._certificates.subject import Subject
+from .._estimators.bayes_point import BayesPointClassifier
+from .._estimators.perceptron import KernelPerceptronClassifier
+from .._estimators.svc import MaxMarginSVC
+from .._local.classifier import LocalClassifier
+from .._selection.bound_search import BoundSearch
+from .._selection.bounded_pipeline import BoundedPipeline
+from .._selection.certified import CertifiedClassifier, threshold_of
+from .._selection.svc_search import MaxMarginSVCCV
+from . import _converters as converters
+from ._converters import Classifier
+
+_CLASSIFIERS = MaxMarginSVC, svm.SVC, svm.NuSVC, KernelPerceptronClassifier, BayesPointClassifier
+# skl2onnx knows GridSearchCV, but none of scikit-learn's other searches.
+_SEARCHES = (
+    MaxMarginSVCCV,
+    BoundSearch,
+    RandomizedSearchCV,
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
+)
+_OPTIONS = {
+    "zipmap": [True, False, "columns"],
+    "nocl": [True, False],
+    "output_class_labels": [False, True],
+    "raw_scores": [True, False],
+}
+
+
+def register_converters() -> None:
+    as_classifier = converters.shape_classifier, converters.convert_classifier
+    _register(Classifier, *as_classifier, options=_OPTIONS)
+    for classifier in _CLASSIFIERS:
+        _register(classifier, *as_classifier, options=_OPTIONS, parser=_parse_classifier)
+    for regressor in svm.SVR, svm.NuSVR:
+        _register(regressor, converters.shape_regressor, converters.convert_regressor)
+    _register(svm.OneClassSVM, converters.shape_detector, converters.convert_detector)
+
+    parsers = dict.fromkeys(_SEARCHES, _parse_search) | {
+        BoundedPipeline: _parse_bounded_pipeline,
+        CertifiedClassifier: _parse_certified,
+        LocalClassifier: _parse_local,
+    }
+    for wrapper, parser in parsers.items():
+        _register(wrapper, _refuse_shape, _refuse, options="passthrough", parser=parser)
+
+
+def _register(kind: type, shape: Any, convert: Any, **more: Any) -> None:
+    update_registered_converter(kind, f"SklearnMargins{kind.__name__}", shape, convert, **more)
+
+
+def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    return _parse_with(
+        scope, [], Classifier(model), scope.get_options(model), inputs, custom_parsers
+    )
+
+
+def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    check_is_fitted(model, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
+    options = scope.get_options(model)
+    return _parse_with(scope, [], model.best_estimator_, options, inputs, custom_parsers)
+
+
+def _parse_bounded_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    *steps, (_, last) = model.steps
+    return _parse_with(scope, steps, last, scope.get_options(model), inputs, custom_parsers)
+
+
+def _parse_certified(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    check_is_fitted(model)
+    steps: list[Any] = []
+    last = model.estimator_
+    if isinstance(last, FrozenEstimator):
+        last = last.estimator
+    elif get_tags(last).input_tags.pairwise:
+        inputs = _take_columns(scope, inputs[0], model.training_rows_)
+    if (threshold := threshold_of(model)) is not None:
+        subject = Subject(last)
+        if not subject.has_record:
+            raise ValueError(
+                f"The certified threshold is on the scores of a {type(subject.model).__name__}, "
+                "which skl2onnx may round or rescale. Convert estimator_ instead, and compare its "
+                "scores with threshold_ yourself."
+            )
+        steps, last = subject.steps, Classifier(subject.model, threshold)
+    return _parse_with(scope, steps, last, scope.get_options(model), inputs, custom_parsers)
+
+
+def _take_columns(scope: Any, given: Any, columns: Any) -> list[Any]:
+    """Of a precomputed kernel, the classifier inside sees only its own training rows' columns."""
+    operator = scope.declare_local_operator("SklearnArrayFeatureExtractor")
+    operator.column_indices, operator.inputs = columns.tolist(), [given]
+    kept = type(given.type)([given.get_first_dimension(), len(columns)])
+    operator.outputs.append(scope.declare_local_variable("training_rows", kept))
+    return list(operator.outputs)
+
+
+def _parse_local(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    raise ValueError(
+        "A LocalClassifier has no ONNX form, since each sample needs the model of its own cell. "
+        "Deploy it as a pickle, or convert an exact model."
+    )
+
+
+def _parse_with(
+    scope: Any, steps: list[Any], last: Any, options: Any, inputs: Any, custom_parsers: Any
+) -> Any:
+    """Parse some transformers and then ``last``, which takes over the options of its wrapper."""
+    if isinstance(last, Classifier):
+        # As for SVC, only probabilities become a dict for each sample, unless one asks for scores.
+        if not last.has_probabilities or (last.scores_pairs and options.get("raw_scores")):
+            options = options | {"zipmap": False}
+    else:
+        options = options | scope.get_options(last, fail=False)
+    if options:
+        scope.add_options(id(last), options)
+    named = [(f"step {number}", step) for number, (_, step) in enumerate([*steps, ("", last)])]
+    return parse_sklearn(scope, Pipeline(named) if steps else last, inputs, custom_parsers)
+
+
+def _refuse_shape(operator: Any) -> None:
+    """skl2onnx comes here only from an ensemble, whose parts it converts without parsing them."""
+    raise ValueError(
+        f"A {type(operator.raw_operator).__name__} can be converted alone, or at the end of a "
+        "Pipeline or a search, but not inside another kind of estimator."
+    )
+
+
+def _refuse(scope: Any, operator: Any, container: Any) -> None:
+    _refuse_shape(operator)
