@@ -27,6 +27,7 @@ EXPECTED = {
     "test_negative_weights_svc_leave_just_one_label": NEGATIVE,
     "test_negative_weights_svc_leave_two_labels": NEGATIVE,
     "test_negative_weight_equal_coeffs": NEGATIVE,
+    "test_svr_errors": (DIFFERENCE, "a kernel matrix of the wrong shape is refused by fit"),
     "test_bad_input": (DIFFERENCE, "a model fitted on dense rows takes sparse ones"),
 }
 

@@ -4,6 +4,7 @@ scikit-learn has no public way to build a fitted estimator, so this sets the pri
 its ``fit`` would. tests/export/test_to_sklearn.py compares them with those of a real fit.
 """
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -52,8 +53,8 @@ class ExportsToSklearn:
             model = _with_coef_as_vectors(model)
         shown = ("classes_", "class_weight_", "n_features_in_", "feature_names_in_", "offset_")
         vars(twin).update(
-            {name: np.copy(getattr(self, name))[()] for name in shown if hasattr(self, name)},
-            n_iter_=np.copy(self.n_iter_)[()],
+            {name: copy(getattr(self, name)) for name in shown if hasattr(self, name)},
+            n_iter_=copy(self.n_iter_),
             _num_iter=np.array(self.n_iter_, np.int32, ndmin=1),
             fit_status_=self.fit_status_,
             **_vectors(model, self.shape_fit_),

@@ -57,7 +57,7 @@ class RegionFitter:
 
     def one_class(self, nu: float) -> RegionFit:
         trainer = self._trainer(may_centre=False)  # Here the origin is what f separates from.
-        typical_value = float(np.abs(trainer.diagonal()).mean())
+        typical_value = float(np.abs(trainer.diagonal).mean())
         formulation = formulations.one_class(self.data.weights, nu, typical_value)
         fields, outcome = self._solve(trainer, formulation)
         model, terms = fields.pop("model"), nu * self.data.weights.sum() * typical_value

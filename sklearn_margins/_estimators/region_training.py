@@ -1,6 +1,7 @@
 """Run the solver on the dual of a regression or a one-class SVM."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,18 +50,19 @@ class RegionTrainer:
         """For a linear kernel, the features that the solver saw."""
         return self._grams.layout if self._grams else None
 
+    @cached_property
     def diagonal(self) -> Floats:
-        if self._features is not None and self._grams is None:
+        """k(x, x) as plain SMO sees it."""
+        if self._features is not None:
             return direct_diagonal(self.kernel, self._features)
         return self._build_grams().float64.diagonal()
 
     def solve(self, formulation: Formulation, progress: Progress) -> RegionOutcome:
         """Plain SMO takes a small problem first. The general solver takes any that is left."""
         tol = float(self.options.tol) * formulation.tol_factor
-        if rows := self._lazy_rows(formulation):
-            solution = self._solve_few(formulation, rows, _FINER * tol)
-            if solution.status is Status.CONVERGED:
-                return self._outcome(formulation, solution, _FINER * tol)
+        rows = self._lazy_rows(formulation)
+        if rows and (solution := self._solve_few(formulation, rows, _FINER * tol)):
+            return self._outcome(formulation, solution, _FINER * tol)
 
         solver = self._general_solver(formulation, tol, progress)
         solution = solver.solve(formulation.problem, formulation.start)
@@ -82,29 +84,31 @@ class RegionTrainer:
         return self._grams
 
     def _lazy_rows(self, formulation: Formulation) -> LazyRows | None:
-        """None unless the problem is small, and its bounds are finite."""
+        """None unless the problem is small."""
         n_samples, n_points = count_rows(self.X), len(formulation.start)
+        # Beyond the usual size, it pays only if no kernel value is computed twice or in vain.
+        is_lean = self._features is not None and formulation.n_copies == 1
         is_few = n_points <= costs.largest_plain_problem(self.options.cache_bytes)
-        if not (is_few and np.isfinite(formulation.problem.upper).all()):
+        if not (is_few and (is_lean or n_samples <= costs.SMALL_PROBLEM)):
             return None
-        lines = np.append(np.full(n_points, -1), 0)
+        lines = np.full(n_points + 1, -1)
+        lines[-1] = 0
         if self._features is not None:
-            columns = np.tile(as_columns(self._features), formulation.n_copies)
+            columns = np.hstack([as_columns(self._features)] * formulation.n_copies)
             return LazyRows(
                 lines, columns, DirectFormula.of(self.kernel), NO_BLOCKS, 0, 0, n_points
             )
-        if n_samples > costs.SMALL_PROBLEM:
-            return None
         K = self._build_grams().float64.block()
         return LazyRows(lines, _NO_COLUMNS, NO_FORMULA, Blocks(K, K, K), 0, 0, n_samples)
 
-    def _solve_few(self, formulation: Formulation, rows: LazyRows, tol: float) -> DualSolution:
+    def _solve_few(
+        self, formulation: Formulation, rows: LazyRows, tol: float
+    ) -> DualSolution | None:
         problem, start = formulation.problem, formulation.start
-        n_explicit_features = self.X.shape[1] if self.kernel.is_linear else None
-        limit = costs.small_problem_steps(len(start), n_explicit_features)
+        limit = costs.few_points_steps(len(start), self.kernel.is_linear)
         if self.options.max_iter != -1:
             limit = min(limit, int(self.options.max_iter))
-        diagonal = np.tile(self.diagonal(), formulation.n_copies)
+        diagonal = np.concatenate([self.diagonal] * formulation.n_copies)
         return solve_few_points(problem, start, rows, diagonal, tol, limit)
 
     def _general_solver(
@@ -126,8 +130,9 @@ class RegionTrainer:
         depths = sides * (solution.intercept - solution.gradient) + solution.shift
         # The solver's f is centred, and the user's is rounded to the size of the targets.
         rounding = np.spacing(abs(formulation.centre)) / formulation.unit
+        diagonal = self.gram.diagonal() if self.gram else self.diagonal
         allowances = max(ERROR_PER_VIOLATION * solution.violation, tol) * length_factors(
-            np.tile(self.diagonal(), n_copies), np.flatnonzero(is_support)
+            np.concatenate([diagonal] * n_copies), is_support.nonzero()[0]
         )
         matters = is_support | (depths <= allowances + 2 * rounding)
         if not solution.has_free:  # Each edge then lies midway to the nearest sample inside.

@@ -68,11 +68,13 @@ class WeightedSamples:
 
     @cached_property
     def is_setup(self) -> Mask:
-        return np.isin(self.rows, self.setup.rows)
+        is_setup = np.zeros(self.n_given, bool)
+        is_setup[self.setup.rows] = True
+        return is_setup[self.rows]
 
     @property
     def has_setup(self) -> bool:
-        return bool(len(self.setup.rows) and self.is_setup.any())
+        return bool(self.is_setup.any())
 
     def resolve(self, kernel: Kernel, gamma: float | str) -> Kernel:
         """The kernel with the number that ``gamma`` stands for on the setup samples, or on all."""

@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sklearn_margins as sm
@@ -53,7 +53,9 @@ def assert_converts(model, X, atol=1e-9, **more):
         if not is_regressor(model):
             assert_allclose(found[1], model.decision_function(X), atol=atol)
         return
-    labels, scores = run(model, X, zipmap=False, raw_scores=True, **more)
+    # skl2onnx hands a plain Pipeline's last step only some of the options, unless it is named.
+    prefix = f"{model.steps[-1][0]}__" if type(model) is Pipeline else ""
+    labels, scores = run(model, X, zipmap=False, **{f"{prefix}raw_scores": True}, **more)
     assert_array_equal(labels, model.predict(X))
     expected = model.decision_function(X)
     assert_allclose(

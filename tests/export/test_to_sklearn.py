@@ -32,7 +32,7 @@ HAS_PROBABILITIES = "probability" in sklearn.svm.SVC().get_params()
 
 def problem(n_classes, n_samples=160):
     random = np.random.default_rng(0)
-    X = random.normal(size=(n_samples + 50, 4)).clip(-0.5) + 0.5
+    X = random.normal(size=(n_samples + 50, 4)).clip(-1.5) + 1.5
     y = X[:, 0] - X[:, 1] + 0.1 * random.normal(size=len(X))
     if n_classes:
         y = np.array(list("dbca"))[np.argsort(np.argsort(y)) * n_classes // len(y)]

@@ -44,10 +44,23 @@ def both(name, **params):
     return getattr(svm, name)(**params), getattr(sklearn.svm, name)(**params)
 
 
-@parametrize_with_checks([getattr(svm, name)() for name in ["SVC", *NEW]])
+# scikit-learn's own NuSVC is excused from these too. Their classes are very unequal.
+INFEASIBLE = dict.fromkeys(
+    [
+        "check_class_weight_classifiers",
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ],
+    "nu=0.5 is infeasible",
+)
+
+
+@pytest.mark.filterwarnings("ignore:nu is too small")
+@parametrize_with_checks(
+    [getattr(svm, name)() for name in ["SVC", *NEW]],
+    expected_failed_checks=lambda model: INFEASIBLE if isinstance(model, svm.NuSVC) else {},
+)
 def test_scikit_learns_checks(estimator, check):
-    if check.func.__name__ == "check_classifiers_one_label_sample_weights":
-        estimator.set_params(**{"nu": 0.1} if isinstance(estimator, svm.NuSVC) else {})
     check(estimator)
 
 
@@ -76,7 +89,9 @@ def test_a_grid_over_the_step_svc_works():
 @pytest.mark.parametrize("name", NEW)
 def test_values_and_attributes_equal_scikit_learns(name, n_samples, kernel):
     X, y = problem(name, n_samples)
-    ours, theirs = (model.fit(X, y) for model in both(name, kernel=kernel, degree=2, gamma=0.3))
+    nu = {"nu": 0.7013} if name == "NuSVC" else {}  # A smaller one leaves a line no margin.
+    models = both(name, kernel=kernel, degree=2, gamma=0.3, **nu)
+    ours, theirs = (model.fit(X, y) for model in models)
     expected = values(theirs, X)
     # libsvm keeps kernel values in float32.
     assert_allclose(values(ours, X), expected, atol=1e-4 + 2e-6 * np.abs(expected).max())

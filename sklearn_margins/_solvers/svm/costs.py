@@ -59,6 +59,8 @@ MOST_POLISHED_PROBLEMS = 100
 _ALWAYS_WHOLE, _DEAREST_MATRIX = 1300, 4e7
 # The most that one descent in a batch may cost. It cannot be interrupted.
 _LONGEST_SMALL_DESCENT = 6e7
+# Plain SMO on a linear regression may spend this multiple of the general solver's Python.
+_OVERHEADS_FOR_LINEAR = 3
 
 # The choices of the working-set method.
 #: Up to this many points, the whole kernel matrix is computed once, in float64, as one working set.
@@ -140,6 +142,13 @@ def small_problem_steps(n_points: int, n_explicit_features: int | None) -> int:
     return int(
         min(steps, TYPICAL_ITERATIONS * feature_iteration(n_points, n_explicit_features) / step)
     )
+
+
+def few_points_steps(n_points: int, is_linear: bool) -> int:
+    """The same for ``solve_few_points``. With a linear kernel, the finisher soon does better."""
+    if is_linear:
+        return int(_OVERHEADS_FOR_LINEAR * GENERAL_PROBLEM / smo_step(8 * n_points))
+    return small_problem_steps(n_points, None)
 
 
 def largest_plain_problem(cache_bytes: float) -> int:

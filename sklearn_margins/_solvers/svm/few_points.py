@@ -16,12 +16,17 @@ from .solution import DualSolution, Status
 from .solver import MOST_POLISHED_POINTS, POLISH_STEPS_PER_POINT, POLISH_TOL
 from .state import DualState
 
+# This stands in for infinity. The rounding of a coefficient so large ends the attempt.
+_HUGE = 1e30
+
 
 def solve_few_points(
     problem: DualProblem, start: Floats, rows: LazyRows, diagonal: Floats, tol: float, limit: int
-) -> DualSolution:
-    """``start`` must be feasible. The status is STALLED if the problem was given up."""
+) -> DualSolution | None:
+    """``start`` must be feasible. The result is None if the problem was given up."""
     n, state = len(start), DualState(len(start))
+    if np.isinf(problem.upper).any():
+        problem = problem.limited(_HUGE)
     state.switch_to(problem, has_infinite_bounds=False)
     K, scratch, optimise = np.empty((n, n)), make_scratch(n), optimiser_for(problem)
     a, gradient = state.coefficients, state.gradient
@@ -39,8 +44,10 @@ def solve_few_points(
     sizes = np.abs(diagonal)
     with np.errstate(over="ignore", invalid="ignore"):
         error = SAFETY * EPS * np.sqrt(a * a @ sizes * sizes.max())
-    is_solved = is_rounding_negligible(error, tol) and state.violation() < tol
-    return state.solution(Status.CONVERGED if is_solved else Status.STALLED)
+    if not is_rounding_negligible(error, tol):
+        return None
+    solution = state.solution(Status.CONVERGED)
+    return solution if solution.violation < tol else None
 
 
 @allocation_free

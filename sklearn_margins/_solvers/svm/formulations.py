@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime.arrays import Floats
-from .problem import DualProblem
+from .problem import DualProblem, fill_in_turn
 
 # ``tol`` is in the units of f, as in libsvm, while f has a size in these ranges. Beyond them it is
 # relative to the nearer end, so that it neither swamps f nor asks for digits that f lacks.
@@ -56,7 +56,9 @@ def nu_regression(y: Floats, upper_bounds: Floats, nu: float) -> Formulation:
     plain = epsilon_regression(y, upper_bounds, 0.0)
     bounds = plain.problem.upper[: len(y)]
     mass = nu * float(bounds.sum())
-    half = _fill(bounds, mass / 2)  # The two coefficients of a sample cancel, so f starts at 0.
+    half = fill_in_turn(
+        bounds, mass / 2
+    )  # The two coefficients of a sample cancel, so f starts at 0.
     return plain._replace(
         problem=plain.problem._replace(mass=mass), start=np.concatenate([half, -half])
     )
@@ -70,12 +72,7 @@ def one_class(weights: Floats, nu: float, typical_value: float) -> Formulation:
     # No coefficient can pass the total, and with a tiny ν the weights could be too large to use.
     bounds, zeros = np.minimum(weights, 2 * total) / unit, np.zeros(len(weights))
     problem = DualProblem(zeros, zeros, bounds, total / unit)
-    return Formulation(problem, _fill(bounds, total / unit), unit, 0.0, 1.0, n_copies=1)
-
-
-def _fill(bounds: Floats, total: float) -> Floats:
-    zeros = np.zeros(len(bounds))
-    return DualProblem(zeros, zeros, bounds, total).feasible_near(zeros, zeros)
+    return Formulation(problem, fill_in_turn(bounds, total / unit), unit, 0.0, 1.0, n_copies=1)
 
 
 def _centre_and_size(y: Floats) -> tuple[float, float]:

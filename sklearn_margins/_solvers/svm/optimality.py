@@ -55,17 +55,17 @@ def find_intercept(gradient: Floats, a: Floats, lower: Floats, upper: Floats) ->
     return middle if np.isfinite(middle) else 0.0, False
 
 
-@allocation_free
-def find_side_extremes(
+@inlined
+def _level_of_side(
     gradient: Floats, a: Floats, lower: Floats, upper: Floats, is_negative: bool
-) -> tuple[float, float]:
-    """The largest gradient that may rise and the least that may fall, on one side of zero."""
+) -> float:
+    """Midway between the largest gradient that may rise and the least that may fall."""
     top, bottom = -np.inf, np.inf
     for t in range(len(a)):
         is_own = (lower[t] < 0) == is_negative
         top = max(top, gradient[t] if is_own & (a[t] < upper[t]) else -np.inf)
         bottom = min(bottom, gradient[t] if is_own & (a[t] > lower[t]) else np.inf)
-    return top, bottom
+    return _middle(top, bottom)
 
 
 @allocation_free
@@ -74,8 +74,8 @@ def find_shift(gradient: Floats, a: Floats, lower: Floats, upper: Floats) -> flo
 
     The violation of the shifted gradient is then that of the worse side.
     """
-    high = _middle(*find_side_extremes(gradient, a, lower, upper, False))
-    low = _middle(*find_side_extremes(gradient, a, lower, upper, True))
+    high = _level_of_side(gradient, a, lower, upper, False)
+    low = _level_of_side(gradient, a, lower, upper, True)
     return (high - low) / 2 if np.isfinite(high - low) else 0.0
 
 

@@ -83,15 +83,15 @@ class DualProblem(NamedTuple):
         allowed = (negative if excess > 0 else positive) + sign * self.total
         heavier = np.flatnonzero(sign * a > 0)
         heavier = heavier[np.argsort(-sign * gradient[heavier], kind="stable")]
-        a[heavier] = sign * _fill_in_turn(np.abs(a[heavier]), allowed)
+        a[heavier] = sign * fill_in_turn(np.abs(a[heavier]), allowed)
         if allowed < 0:  # That was not enough, so others grow in the opposite direction.
             order = np.argsort(sign * gradient, kind="stable")
             distances = np.abs((self.lower if excess > 0 else self.upper) - a)
-            a[order] -= sign * _fill_in_turn(distances[order], -allowed)
+            a[order] -= sign * fill_in_turn(distances[order], -allowed)
             a = np.clip(a, self.lower, self.upper)
         return a
 
 
-def _fill_in_turn(capacities: Floats, amount: float) -> Floats:
+def fill_in_turn(capacities: Floats, amount: float) -> Floats:
     """Share out ``amount``, giving each entry all that it can take before the next gets any."""
-    return np.clip(amount - (np.cumsum(capacities) - capacities), 0.0, capacities)
+    return np.minimum(np.maximum(amount - (capacities.cumsum() - capacities), 0.0), capacities)
