@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from sklearn.base import RegressorMixin
+
 from .. import _parameters as rules
 from .._fitted.outcomes import HoldOutRecord
 from .._runtime.arrays import Data
@@ -12,7 +14,7 @@ from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, Certificate
 from .held_out_bound import check_metric_applies
 from .margins import PAC_BAYES, finite_dimension
 from .metric_certificates import Questions
-from .observe import observe
+from .observe import NO_TUBE, observe
 from .scorers import bound_of, read_scorers
 from .subject import Subject
 from .theorem import DELTA, Reading
@@ -252,6 +254,8 @@ def _default_bounds(subject: Subject, held_out: bool) -> list[Bound]:
         return [Bound("bound_test_set"), *([] if void else chosen)]
     if subject.is_grouped:
         raise refusal_of_groups("A bound from the training samples")
+    if not (chosen or subject.region) and isinstance(subject.model, RegressorMixin):
+        raise BoundNotApplicableError(NO_TUBE.format(type(subject.model).__name__))
     if not chosen:
         remedy = f"{PAC_BAYES.obstacle(subject)}, so pass held-out rows as X and y"
         raise not_applicable(subject, "No bound from the training rows applies", remedy)

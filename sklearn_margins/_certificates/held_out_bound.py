@@ -10,17 +10,19 @@ from ..exceptions import BoundNotApplicableError
 from .certificate import ERROR
 from .metrics import METRICS, Metric, check_groups_allowed, find_class
 from .misses import find_misses
-from .observe import observe
+from .observe import gather, observe, predict_labels
 from .subject import Subject
 from .theorem import DELTA, Finding, Reading, Request, Theorem
 
 
 def error_rate(estimator: Any, X: Data, y: Any) -> float:
-    if (subject := Subject(estimator)).region:
+    subject = Subject(estimator)
+    X, y = gather(subject, X, y)
+    if subject.region:
         return float(find_misses(subject, X, y).mean())
     if X is None or y is None:
         raise ValueError("This needs held-out rows. Pass both X and y.")
-    return int(zero_one_loss(y, estimator.predict(X), normalize=False)) / count_rows(y)
+    return int(zero_one_loss(y, predict_labels(estimator, X), normalize=False)) / count_rows(y)
 
 
 def check_metric_applies(subject: Subject, metric: Any) -> None:

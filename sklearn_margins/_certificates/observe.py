@@ -5,17 +5,26 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
+from .._fitted.cells import CellsRecord
 from .._fitted.outcomes import Outcomes
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.dask_collections import in_memory
+from ..exceptions import BoundNotApplicableError
 from .certificate import NOT_CHECKED
 from .held_out import look_for_training_rows
 from .misses import find_misses
 from .subject import Subject
 
+_OWNER = "A bound from held-out samples"
+NO_TUBE = (
+    "This {} has no tube to bound. Use SVR or NuSVR from sklearn_margins.svm, alone or in a "
+    "Pipeline or a search. To transform the target, apply a fixed function to y beforehand."
+)
 _SEEN_IN_TRAINING = Caveat(
     "More of these rows are training rows than chance explains.",
     "Pass rows that played no part in fitting or choosing the model.",
@@ -41,6 +50,7 @@ _GROUPS_MISSING = Caveat(
 
 def observe(subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool) -> Outcomes:
     """The outcomes on samples that the user says are held out, with a check of that claim."""
+    X, y, groups = gather(subject, X, y, groups)
     names = groups
     if subject.region:  # Every sample should have been inside, which is class 0.
         misses = find_misses(subject, X, y).astype(np.int64)
@@ -49,11 +59,25 @@ def observe(subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool) -
         raise ValueError("This needs held-out rows. Pass both X and y.")
     else:
         estimator, groups = subject.estimator, read_groups(groups, y)
-        predictions = estimator.predict(X)
+        predictions = predict_labels(estimator, X)
         scores = class_scores(estimator, X) if with_scores else None
         outcomes = encode(getattr(estimator, "classes_", ()), y, predictions, scores, groups)
     outcomes = with_check_of_samples(outcomes, subject, X)
     return with_check_of_groups(outcomes, subject, names)
+
+
+def gather(subject: Subject, X: Data, *vectors: Any) -> tuple[Any, ...]:
+    """Bring Dask collections into memory, but for an X that the model reads where it lies."""
+    reads_lazily = isinstance(subject.fit_record, CellsRecord) and not subject.steps
+    X = X if reads_lazily else in_memory(X, _OWNER)
+    return X, *(in_memory(vector, _OWNER) for vector in vectors)
+
+
+def predict_labels(estimator: Any, X: Data) -> Any:
+    predictions = in_memory(estimator.predict(X), _OWNER)
+    if isinstance(estimator, BaseEstimator) and is_regressor(estimator) and (predictions % 1).any():
+        raise BoundNotApplicableError(NO_TUBE.format(type(estimator).__name__))
+    return predictions
 
 
 def encode(
@@ -142,7 +166,7 @@ def class_scores(estimator: Any, X: Data) -> Floats:
             "target."
         )
     method = getattr(estimator, "decision_function", None) or estimator.predict_proba
-    scores = np.asarray(method(X))
+    scores = np.asarray(in_memory(method(X), _OWNER))
     if scores.ndim == 1:
         scores = np.column_stack([-scores, scores])
     elif getattr(Subject(estimator).model, "decision_function_shape", None) == "ovo":

@@ -49,7 +49,7 @@ class ExportsToSklearn:
         _check_expressible(model, self._sklearn_class.__name__)
         twin = self._sklearn_class()
         twin.set_params(**_parameters(model, clone(self).get_params(deep=False), twin))
-        if model.coef is not None and not _terms_give_coef(model):
+        if model.kernel.is_linear and not _terms_give_coef(model):
             model = _with_coef_as_vectors(model)
         shown = ("classes_", "class_weight_", "n_features_in_", "feature_names_in_", "offset_")
         vars(twin).update(
@@ -144,11 +144,16 @@ def _terms_give_coef(model: FittedModel) -> bool:
     if not vectors.shape[0]:
         return True
     exact, summed = model.expansion.coef, replace(model, coef=None).expansion.coef
-    values, differences = vectors @ exact.T, vectors @ (exact - summed).T
+    values, differences = (_dense(vectors @ w.T) for w in (exact, exact - summed))
     terms = np.abs(model.dense_dual_coef).max(axis=0) @ abs(vectors)
     rounding = np.finfo(float).eps * (abs(vectors) @ terms).max()
-    spread = max(values.max() - values.min(), 1.0)
-    return bool(abs(differences).max() + rounding <= _MOST_ERROR * spread)
+    # One outlying support vector must not excuse an error at all the others.
+    spreads = np.maximum(np.median(np.abs(values - np.median(values, axis=0)), axis=0), 1.0)
+    return bool((np.abs(differences) + rounding <= _MOST_ERROR * spreads).all())
+
+
+def _dense(matrix: Any) -> Any:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
 def _with_coef_as_vectors(model: FittedModel) -> FittedModel:

@@ -45,19 +45,21 @@ class RegionFitter:
         self.kernel = data.resolve(options.unresolved_kernel, options.gamma)
 
     def epsilon_regression(self, y: Floats, C: float, epsilon: float) -> RegionFit:
-        formulation = formulations.epsilon_regression(y, self._upper_bounds(C), epsilon)
-        fields, outcome = self._solve(self._trainer(may_centre=True), formulation)
+        trainer, bounds = self._trainer(may_centre=True), self._upper_bounds(C)
+        formulation = formulations.epsilon_regression(y, bounds, epsilon, trainer.typical_value)
+        fields, outcome = self._solve(trainer, formulation)
         return self._finish(TubeRecord(**fields, is_nu_form=False, epsilon=epsilon), outcome)
 
     def nu_regression(self, y: Floats, C: float, nu: float) -> RegionFit:
-        formulation = formulations.nu_regression(y, self._upper_bounds(C), nu)
-        fields, outcome = self._solve(self._trainer(may_centre=True), formulation)
+        trainer, bounds = self._trainer(may_centre=True), self._upper_bounds(C)
+        formulation = formulations.nu_regression(y, bounds, nu, trainer.typical_value)
+        fields, outcome = self._solve(trainer, formulation)
         epsilon = max(float(outcome.solution.shift) * formulation.unit, 0.0)
         return self._finish(TubeRecord(**fields, is_nu_form=True, epsilon=epsilon), outcome)
 
     def one_class(self, nu: float) -> RegionFit:
         trainer = self._trainer(may_centre=False)  # Here the origin is what f separates from.
-        typical_value = float(np.abs(trainer.diagonal).mean())
+        typical_value = trainer.typical_value
         formulation = formulations.one_class(self.data.weights, nu, typical_value)
         fields, outcome = self._solve(trainer, formulation)
         model, terms = fields.pop("model"), nu * self.data.weights.sum() * typical_value

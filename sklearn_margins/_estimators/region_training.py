@@ -1,5 +1,6 @@
 """Run the solver on the dual of a regression or a one-class SVM."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,14 +15,17 @@ from .._runtime.arrays import Data, Floats, Mask, count_rows
 from .._runtime.progress import Progress
 from .._solvers.svm import DualSolution, DualSolver, Status, costs
 from .._solvers.svm.few_points import solve_few_points
-from .._solvers.svm.formulations import Formulation
+from .._solvers.svm.formulations import Formulation, typical_size
 from .._solvers.svm.precision import ERROR_PER_VIOLATION
 from .options import SvmOptions
 from .svm_training import Grams, direct_features, reporter, solver_settings
 
-# The bounds also count samples that are merely near the edge. If those are more than the first
-# share of all that count, the solve goes on to the second share of tol, which makes them fewer.
-_MOST_NEAR, _FINER = 0.05, 0.1
+# The bounds also count samples that are merely near the edge. While those are more than this share
+# of all that count, the solve goes on to a finer tol, which makes them fewer.
+_MOST_NEAR = 0.05
+_FINER_TOLS = (1e-1, 1e-2, 1e-3, 1e-4)
+# It stops doing so once the steps pass this multiple of the first solve's, and the second number.
+_STEPS_MULTIPLE, _FEW_STEPS = 5, 100_000
 _NO_COLUMNS = np.zeros((0, 0))
 
 
@@ -29,6 +33,8 @@ class RegionOutcome(NamedTuple):
     solution: DualSolution
     #: For each sample, whether the exact optimum may depend on it.
     matters: Mask
+    #: How many of those a finer solve would probably clear.
+    n_near: int
 
 
 class RegionTrainer:
@@ -57,25 +63,48 @@ class RegionTrainer:
             return direct_diagonal(self.kernel, self._features)
         return self._build_grams().float64.diagonal()
 
+    @cached_property
+    def typical_value(self) -> float:
+        return typical_size(self.diagonal)
+
     def solve(self, formulation: Formulation, progress: Progress) -> RegionOutcome:
         """Plain SMO takes a small problem first. The general solver takes any that is left."""
         tol = float(self.options.tol) * formulation.tol_factor
-        rows = self._lazy_rows(formulation)
-        if rows and (solution := self._solve_few(formulation, rows, _FINER * tol)):
-            return self._outcome(formulation, solution, _FINER * tol)
+        outcome = _first_sharp(self._by_plain_smo(formulation, tol))
+        outcome = outcome or _first_sharp(self._by_general_solver(formulation, tol, progress))
+        assert outcome is not None
+        return outcome
 
+    def _by_plain_smo(self, formulation: Formulation, tol: float) -> Iterator[RegionOutcome]:
+        """Ever finer solutions, for as long as it succeeds."""
+        problem, start = formulation.problem, formulation.start
+        limit, n_steps = costs.few_points_steps(len(start), self.kernel.is_linear), 0
+        if self.options.max_iter != -1:
+            limit = min(limit, int(self.options.max_iter))
+        diagonal = np.concatenate([self.diagonal] * formulation.n_copies)
+        for share in _FINER_TOLS:
+            if (rows := self._lazy_rows(formulation)) is None:
+                return
+            found = solve_few_points(problem, start, rows, diagonal, share * tol, limit - n_steps)
+            if found is None:
+                return
+            start, n_steps = found.coefficients, n_steps + found.n_steps
+            yield self._outcome(formulation, replace(found, n_steps=n_steps), share * tol)
+
+    def _by_general_solver(
+        self, formulation: Formulation, tol: float, progress: Progress
+    ) -> Iterator[RegionOutcome]:
+        """The solution to ``tol``, whatever its status, and then ever finer ones that converge."""
         solver = self._general_solver(formulation, tol, progress)
         solution = solver.solve(formulation.problem, formulation.start)
-        outcome = self._outcome(formulation, solution, tol)
-        n_support = np.count_nonzero(solution.coefficients)
-        if (
-            solution.status is Status.CONVERGED
-            and n_support < (1 - _MOST_NEAR) * outcome.matters.sum()
-        ):
-            finer = solver.solve(solver.state.problem, tol=_FINER * tol)
-            if finer.status is Status.CONVERGED:
-                return self._outcome(formulation, finer, _FINER * tol)
-        return outcome
+        yield self._outcome(formulation, solution, tol)
+        most_steps = max(_STEPS_MULTIPLE * solution.n_steps, _FEW_STEPS)
+        for share in _FINER_TOLS:
+            if solution.status is not Status.CONVERGED or solution.n_steps > most_steps:
+                return
+            solution = solver.solve(solver.state.problem, tol=share * tol)
+            if solution.status is Status.CONVERGED:
+                yield self._outcome(formulation, solution, share * tol)
 
     def _build_grams(self) -> Grams:
         if self._grams is None:
@@ -100,16 +129,6 @@ class RegionTrainer:
             )
         K = self._build_grams().float64.block()
         return LazyRows(lines, _NO_COLUMNS, NO_FORMULA, Blocks(K, K, K), 0, 0, n_samples)
-
-    def _solve_few(
-        self, formulation: Formulation, rows: LazyRows, tol: float
-    ) -> DualSolution | None:
-        problem, start = formulation.problem, formulation.start
-        limit = costs.few_points_steps(len(start), self.kernel.is_linear)
-        if self.options.max_iter != -1:
-            limit = min(limit, int(self.options.max_iter))
-        diagonal = np.concatenate([self.diagonal] * formulation.n_copies)
-        return solve_few_points(problem, start, rows, diagonal, tol, limit)
 
     def _general_solver(
         self, formulation: Formulation, tol: float, progress: Progress
@@ -138,4 +157,16 @@ class RegionTrainer:
         if not solution.has_free:  # Each edge then lies midway to the nearest sample inside.
             for side in 1, -1:
                 matters |= may_be_nearest(depths, allowances, ~is_support & (sides == side))
-        return RegionOutcome(solution, matters.reshape(n_copies, -1).any(axis=0))
+        # Copies of a support vector are on the edge, however fine the solve.
+        is_near = ~is_support & (depths > solution.violation) & (depths <= allowances)
+        matters = matters.reshape(n_copies, -1).any(axis=0)
+        return RegionOutcome(solution, matters, int(np.count_nonzero(is_near)))
+
+
+def _first_sharp(outcomes: Iterator[RegionOutcome]) -> RegionOutcome | None:
+    """The first with few samples near its edge, or else the last."""
+    outcome = None
+    for outcome in outcomes:
+        if outcome.n_near <= _MOST_NEAR * np.count_nonzero(outcome.matters):
+            break
+    return outcome

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from .._kernels import Kernel
 from .._runtime.arrays import Data, Floats, count_rows
-from .._runtime.dask_collections import is_collection, refuse_if_too_large
+from .._runtime.dask_collections import in_memory
 from .._runtime.memory import require_memory
 
 # Up to this many values, scikit-learn's checks take longer than looking at the values does.
@@ -24,9 +24,7 @@ def read_samples(estimator: BaseEstimator, X: Data, kernel: Kernel, reset: bool)
     As in ``validate_data``, the estimator serves only to hold ``n_features_in_`` and
     ``feature_names_in_``, which are set if ``reset`` is true and are otherwise checked.
     """
-    if is_collection(X):
-        refuse_if_too_large(X, type(estimator).__name__)
-        X = X.compute()
+    X = in_memory(X, type(estimator).__name__)
     if kernel.is_callable:
         return _read_for_callable(estimator, X, reset)
     if kernel.is_precomputed and sp.issparse(X):

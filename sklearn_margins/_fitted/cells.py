@@ -204,7 +204,10 @@ class CellsRecord(CountedRecord):
 
     @property
     def why_no_margins(self) -> str:
-        return "it has a function for each cell, and so no single w"
+        reason = "it has a function for each cell, and so no single w"
+        if self.n_kept is None:
+            reason += ", and a few of a cell's samples do not determine that function"
+        return reason
 
 
 def as_float64(X: Data) -> Data:

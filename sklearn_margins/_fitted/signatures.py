@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from .._kernels.columns import UsedColumns
 from .._runtime.arrays import Data, Floats, Indices, Mask, count_rows, spans
+from .._runtime.dask_collections import gather_rows, is_collection
 from .._runtime.threads import parallel_map
 
 #: Columns beyond this many reuse the direction's entries, stretched, so that it stays small.
@@ -21,6 +22,8 @@ _ROUNDING = 1e-12
 
 def row_signatures(X: Data) -> Floats:
     """A fixed projection of numeric samples, and a checksum of the text of any others."""
+    if is_collection(X):
+        return gather_rows(row_signatures, X)
     if sp.issparse(X):
         return _project_sparse(X.tocsr())
     try:

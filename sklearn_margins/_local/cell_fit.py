@@ -131,16 +131,28 @@ def _estimator_for(
     if not isinstance(estimator, MaxMarginSVCCV):
         return estimator, {}
 
-    cv: Any = _DEFAULT_FOLDS if estimator.cv is None else estimator.cv
+    if folds := _usable_folds(estimator.cv, y, counts, seed):
+        return estimator.set_params(cv=folds), {}
+    params = {"C": _middle(C_grid(estimator.Cs))}
+    if not isinstance(estimator.gammas, Integral):  # It is one only if the kernel has no gamma.
+        params["gamma"] = _middle(estimator.gammas)
+    return plain_estimator(estimator).set_params(**params), params
+
+
+def _usable_folds(cv: Any, y: Any, counts: Indices, seed: int) -> list[tuple[Indices, Indices]]:
+    """There are none if the cell has too few samples of a second class to choose by."""
+    cv = _DEFAULT_FOLDS if cv is None else cv
     n_folds = int(cv) if isinstance(cv, Integral) else cv.get_n_splits(y)
-    if np.sort(counts)[-2] < n_folds:  # Some folds would have one class, so no score could choose.
-        params = {"C": _middle(C_grid(estimator.Cs))}
-        if not isinstance(estimator.gammas, Integral):  # It is one only if the kernel has no gamma.
-            params["gamma"] = _middle(estimator.gammas)
-        return plain_estimator(estimator).set_params(**params), params
+    if np.sort(counts)[-2] < n_folds:
+        return []
     if isinstance(cv, Integral):
-        estimator.set_params(cv=_stratified_folds(y, n_folds, seed))
-    return estimator, {}
+        return _stratified_folds(y, n_folds, seed)
+    try:
+        with gathering_warnings():  # They are of the rare classes that most cells have.
+            folds = list(cv.split(np.zeros((len(y), 1)), y))
+    except ValueError:  # It has split other samples before the fit, so this too is a rare class.
+        return []
+    return [(train, test) for train, test in folds if len(np.unique(y[train])) > 1]
 
 
 def _middle(values: Any) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import PredefinedSplit, check_cv
 
 from .. import _parameters as rules
 from .._estimators.bayes_point import BayesPointClassifier
@@ -63,11 +64,14 @@ def check_estimator_can_be_cut(estimator: Any) -> None:
             "slack_budget is a total over all the samples, and cannot be shared among cells. Use C."
         )
     cv = getattr(estimator, "cv", None)
-    if not (cv is None or isinstance(cv, Integral) or hasattr(cv, "split")):
+    is_splitter = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
+    if not (cv is None or isinstance(cv, Integral) or is_splitter):
         raise ValueError(
             "Each cell needs folds of its own, so cv cannot be a list of splits. Pass a number of "
             "folds, or a splitter."
         )
+    # A splitter that cannot split these samples would fail in every cell.
+    next(check_cv(cv).split(np.zeros((_CELL_SIZE, 1)), np.arange(_CELL_SIZE) % 2))
 
 
 def share_cache(estimator: Any, cell_size: float) -> tuple[float, int]:

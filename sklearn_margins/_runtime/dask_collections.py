@@ -16,7 +16,7 @@ def is_collection(X: Any) -> bool:
     return hasattr(type(X), "to_delayed")
 
 
-def refuse_if_too_large(X: Any, owner: str) -> None:
+def _refuse_if_too_large(X: Any, owner: str) -> None:
     """For an estimator that would bring all of a collection into this process."""
     import dask
 
@@ -85,10 +85,37 @@ def aligned_blocks(vector: Any, lengths: list[int], name: str) -> list[Any]:
         return blocks
     # Rechunking only cuts and joins, so the type that is declared here is never imposed.
     parts = [
-        da.from_delayed(dask.delayed(np.ravel)(block), (length,), object)
+        da.from_delayed(dask.delayed(_as_vector)(block, name), (length,), object)
         for block, length in zip(blocks, own_lengths, strict=True)
     ]
     return row_blocks(da.concatenate(parts).rechunk((tuple(lengths),)))
+
+
+def _as_vector(block: Any, name: str) -> Any:
+    if np.shape(block)[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} should be a 1d array, and has {block.shape[1]} columns. Pass one."
+        )
+    return np.ravel(block)
+
+
+def gather_rows(function: Callable[[Any], Any], X: Any) -> Any:
+    """``function(block)`` of every block that has rows, computed by the workers and joined here."""
+    import dask
+
+    def apply(block: Any) -> Any:
+        return function(block) if block.shape[0] else None
+
+    parts = dask.compute(*map(dask.delayed(apply), row_blocks(X)))
+    return np.concatenate([part for part in parts if part is not None])
+
+
+def in_memory(value: Any, owner: str) -> Any:
+    """A collection's contents, if they fit. Anything else is returned as it is."""
+    if not is_collection(value):
+        return value
+    _refuse_if_too_large(value, owner)
+    return value.compute()
 
 
 def map_rows(function: Callable[[Any], Any], X: Any, like: Any) -> Any:

@@ -119,7 +119,7 @@ def grow_tree(X: Data, n_cells: float, overlap: float, random: np.random.Generat
             heights - level,
             _heights(counting[node.neighbours], direction) - level,
         ]
-        nodes += [_child(node, offsets, is_above, overlap) for is_above in (False, True)]
+        nodes += [_child(node, offsets, is_above, overlap, per_cell) for is_above in (False, True)]
     return CellTree(
         np.array(contents),
         np.array([node.reach for node in nodes]),
@@ -161,7 +161,9 @@ def _choose_level(heights: Floats, share_below: float) -> float | None:
     return float(middles[gaps[np.abs(gaps + 1 - share_below * len(heights)).argmin()]])
 
 
-def _child(parent: _Node, offsets: list[Floats], is_above: bool, overlap: float) -> _Node:
+def _child(
+    parent: _Node, offsets: list[Floats], is_above: bool, overlap: float, per_cell: float
+) -> _Node:
     """``offsets`` are the heights above the cut of the parent's three kinds of sample."""
     of_steering, of_counting, of_neighbours = offsets
     is_own = (of_counting > 0) == is_above
@@ -170,8 +172,10 @@ def _child(parent: _Node, offsets: list[Floats], is_above: bool, overlap: float)
     distances = np.concatenate(
         [np.abs(of_counting[~is_own]), np.maximum(parent.distances, beyond_cut)]
     )
+    # Equal samples stay in one cell, however many they are, and must not make it borrow more.
+    n_own = np.minimum(np.unique(of_counting[is_own], return_counts=True)[1], per_cell).sum()
     # The reach stops short of the first sample too many, and so of all that tie with it.
-    n_borrowed = min(int(overlap * np.count_nonzero(is_own)), len(others) - 1)
+    n_borrowed = min(int(overlap * n_own), len(others) - 1)
     reach = min(np.partition(distances, n_borrowed)[n_borrowed], parent.reach) if overlap else 0.0
     is_near = distances < reach
     own_steering = parent.steering[(of_steering > 0) == is_above]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import beta
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -184,3 +185,18 @@ def test_the_bounds_are_tight_on_real_data(case, real_data):
     name, model = case
     bound, rate = regions.bound_and_rate(model, real_data(name, scale=False))
     assert rate < bound < 1.3 * rate
+
+
+@pytest.mark.parametrize(("n_samples", "nu"), [(10_000, 0.001), (2000, 0.005)])
+def test_a_small_nu_is_solved_finely_enough_for_a_tight_bound(n_samples, nu):
+    X, _ = draw(n_samples)
+    model, exact = (svm.OneClassSVM(nu=nu, gamma=0.5, tol=tol).fit(X) for tol in (1e-3, 1e-8))
+    assert n_kept(model) <= 1.2 * n_kept(exact) + 2
+
+
+def test_a_regressor_without_a_tube_is_told_so():
+    X, y = draw(200)
+    model = TransformedTargetRegressor(svm.SVR(), transformer=StandardScaler()).fit(X, y)
+    for given in (), (X + 1, y):
+        with pytest.raises(BoundNotApplicableError, match="no tube"):
+            sm.certify(model, *given)

@@ -247,6 +247,6 @@ def test_what_cannot_be_exact_is_refused(model, reason):
 
 
 def test_a_model_too_large_for_a_file_is_refused_before_it_is_made_dense():
-    X = sp.random_array((300, 2**21), density=1e-6, format="csr", random_state=0)
+    X = sp.csr_array(sp.eye(300, 2**21))
     with pytest.raises(ValueError, match="2 GB"):
         run(svm.OneClassSVM(nu=0.9).fit(X), np.zeros((1, 2**21), np.float32))

@@ -176,3 +176,10 @@ def test_what_scikit_learn_cannot_express_is_refused(params, reason):
         svm.SVC(**params).fit(*problem(4)[:2]).to_sklearn()
     with pytest.raises(NotFittedError):
         svm.SVC(**params).to_sklearn()
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e5, 1e6])
+def test_many_classes_far_from_the_origin(offset):
+    X, y, new = problem(3)
+    model = svm.SVC(kernel="linear", decision_function_shape="ovo").fit(X + offset, y)
+    assert_same_answers(model.to_sklearn(), model, new + offset, atol=1e-5)

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -246,3 +246,24 @@ X = [[n] for n in range(100)]
 print(LocalClassifier(cell_size=25).fit(X, [n // 50 for n in range(100)]).predict([[3], [97]]))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[0 1]\n"
+
+
+def test_a_much_repeated_sample_does_not_make_its_cell_borrow_more():
+    samples = np.random.default_rng(0).normal(size=(60_000, 3))
+    samples[::2] = 0
+    model = LocalClassifier(cell_size=500).fit(samples, samples[:, 0] > 0)
+    assert model.cell_sizes_[model.apply(samples[:1])[0]] < 30_000 + 1000
+
+
+@pytest.mark.parametrize("cv", [StratifiedShuffleSplit(3, random_state=0), KFold(3)])
+def test_a_cell_that_a_splitter_cannot_split_does_not_end_the_fit(cv):
+    samples, labels = make_blobs(3000, centers=6, random_state=0)
+    order = np.argsort(labels)
+    model = LocalClassifier(MaxMarginSVCCV(Cs=2, gammas=2, cv=cv), 250)
+    assert model.fit(samples[order], labels[order]).score(samples, labels) > 0.75
+
+
+@pytest.mark.parametrize(("cv", "reason"), [(1, "n_splits=2 or more"), (GroupKFold(), "groups")])
+def test_a_splitter_that_no_cell_could_use_is_refused(cv, reason):
+    with pytest.raises(ValueError, match=reason):
+        LocalClassifier(MaxMarginSVCCV(cv=cv), 300).fit(X, y)

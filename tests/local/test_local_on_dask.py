@@ -140,3 +140,20 @@ def test_an_exact_estimator_gathers_a_small_collection(parquet):
     model = sm.MaxMarginSVC().fit(parquet[COLUMNS], parquet.label)
     expected = sm.MaxMarginSVC().fit(TABLE[COLUMNS], TABLE.label)
     assert_array_equal(model.dual_coef_, expected.dual_coef_)
+
+
+@pytest.mark.parametrize("cell_size", [300, 4000])
+def test_training_rows_in_a_collection_are_not_taken_for_held_out_ones(cell_size):
+    train, new = (dd.from_pandas(part, npartitions=7) for part in (TABLE[:2000], TABLE[2000:]))
+    model = local().set_params(cell_size=cell_size).fit(train[COLUMNS], train.label)
+    only = {"bounds": sm.bound_test_set}
+    assert not sm.certify(model, train[COLUMNS], train.label, **only).rigorous
+    expected = sm.certify(model, TABLE[COLUMNS][2000:], TABLE.label[2000:], **only)
+    found = sm.certify(model, new[COLUMNS], new.label, **only)
+    assert (found.bound, found.rigorous) == (expected.bound, True)
+    assert sm.neg_error(model, new[COLUMNS], new.label) == -expected.estimate
+
+
+def test_labels_in_two_columns_are_refused_however_they_are_chunked():
+    with pytest.raises(ValueError, match="y should be a 1d array"):
+        local().fit(da.from_array(X, (700, 3)), da.from_array(np.c_[y, y], (1000, 2)))

@@ -79,3 +79,10 @@ def test_sequences_for_a_callable_may_happen_to_be_equally_long(rows):
     new = [[3], [1]]
     ours, theirs = (kind(kernel=shared_items).fit(rows, [0, 1]) for kind in (MaxMarginSVC, SVC))
     assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=1e-6)
+
+
+def test_a_fit_ends_when_rounding_sends_it_round_in_a_circle():
+    X = np.random.default_rng(0).normal(size=(150, 4))
+    y = (X[:, 0] > 0) + 1 * (X[:, 1] > 0.5)
+    with pytest.warns(ConvergenceWarning, match="float64"):
+        MaxMarginSVC(kernel="poly", max_iter=100_000).fit(X + 1.7e9, y)

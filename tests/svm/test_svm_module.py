@@ -305,3 +305,28 @@ def test_cells_take_the_svc_but_not_the_nu_form():
     assert LocalClassifier(svm.SVC(), 100).fit(X, y).score(X, y) > 0.85
     with pytest.raises(InvalidParameterError):
         LocalClassifier(svm.NuSVC(), 100).fit(X, y)
+
+
+@pytest.mark.parametrize("n_samples", [300, 1000])
+@pytest.mark.parametrize("targets", ["a bump", "residues", "rare and huge", "huge"])
+@pytest.mark.parametrize("name", ["SVR", "NuSVR"])
+def test_targets_of_which_most_are_equal_or_nearly_so(name, targets, n_samples):
+    X = np.random.default_rng(0).uniform(-1, 1, (n_samples, 2))
+    y = {
+        "a bump": np.exp(-300 * X[:, 0] ** 2),
+        "residues": np.where(X[:, 0] > 0.6, X[:, 0], 1e-16 * X[:, 1]),
+        "rare and huge": np.where(X[:, 0] > 0.7, 1e9, 0.0),
+        "huge": 1e7 * X[:, 0],
+    }[targets]
+    ours, theirs = (getattr(module, name)(gamma=3.0).fit(X, y) for module in (svm, sklearn.svm))
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:The solver could not reach")
+@pytest.mark.parametrize("n_samples", [600, 2500])
+@pytest.mark.parametrize(("kernel", "cell"), [("poly", 1e3), ("poly", 9999), ("linear", 1e8)])
+def test_an_outlying_cell_leaves_the_one_class_svm_its_share_of_alarms(kernel, cell, n_samples):
+    X = np.random.default_rng(0).normal(size=(n_samples, 3)) + 3
+    X[0, 0] = cell
+    model = svm.OneClassSVM(kernel=kernel, gamma=0.3, nu=0.1).fit(X)
+    assert np.mean(model.predict(X) == -1) == pytest.approx(0.1, abs=0.01)

@@ -8,9 +8,12 @@ import numpy as np
 from ..._runtime.arrays import Floats
 from .problem import DualProblem, fill_in_turn
 
-# ``tol`` is in the units of f, as in libsvm, while f has a size in these ranges. Beyond them it is
-# relative to the nearer end, so that it neither swamps f nor asks for digits that f lacks.
-_TARGET_SIZES, _DENSITY_SIZES = (1.0, 1e3), (1.0, 1e5)
+# ``tol`` is in the units of f, as in libsvm, while f has a size between 1 and these. Beyond that
+# range it is relative to the nearer end, so that it neither swamps f nor asks for digits that f
+# lacks. The second is for the targets off the median, if most of them are on it.
+_LARGEST_TARGET, _LARGEST_RARE_TARGET, _LARGEST_DENSITY = 1e3, 1e6, 1e5
+# However small C is, f is resolved no more finely than if it had this share of the targets' size.
+_LEAST_REACH = 1e-6
 # SMO ranks gradients in float32, which ends at 3e38.
 _FARTHEST_TARGET = 1e30
 
@@ -29,10 +32,18 @@ class Formulation(NamedTuple):
     n_copies: int
 
 
-def epsilon_regression(y: Floats, upper_bounds: Floats, epsilon: float) -> Formulation:
-    """One coefficient pulls f up to the tube's lower edge, and one down to its upper edge."""
-    centre, size = _centre_and_size(y)
-    unit, zeros = _power_of_two(size), np.zeros(len(y))
+def epsilon_regression(
+    y: Floats, upper_bounds: Floats, epsilon: float, typical_value: float
+) -> Formulation:
+    """One coefficient pulls f up to the tube's lower edge, and one down to its upper edge.
+
+    ``typical_value`` is that of k(x, x).
+    """
+    centre, zeros = _median(y), np.zeros(len(y))
+    with np.errstate(over="ignore"):
+        reach = float(upper_bounds.sum() * typical_value)
+        size, tol_unit = _measure_targets(np.abs(y - centre), reach, epsilon)
+    unit = _power_of_two(size)
     with np.errstate(over="ignore"):
         values, bounds = (y - centre) / unit, upper_bounds / unit
     if not np.abs(values).max() < _FARTHEST_TARGET:
@@ -47,13 +58,12 @@ def epsilon_regression(y: Floats, upper_bounds: Floats, epsilon: float) -> Formu
         np.concatenate([bounds, zeros]),
         total=0.0,
     )
-    tol_factor = size / _clip(size, _TARGET_SIZES) / unit
-    return Formulation(problem, np.zeros(2 * len(y)), unit, centre, tol_factor, n_copies=2)
+    return Formulation(problem, np.zeros(2 * len(y)), unit, centre, tol_unit / unit, n_copies=2)
 
 
-def nu_regression(y: Floats, upper_bounds: Floats, nu: float) -> Formulation:
+def nu_regression(y: Floats, upper_bounds: Floats, nu: float, typical_value: float) -> Formulation:
     """The tube has no width of its own. The solver's shift becomes its half-width."""
-    plain = epsilon_regression(y, upper_bounds, 0.0)
+    plain = epsilon_regression(y, upper_bounds, 0.0, typical_value)
     bounds = plain.problem.upper[: len(y)]
     mass = nu * float(bounds.sum())
     half = fill_in_turn(
@@ -67,29 +77,41 @@ def nu_regression(y: Floats, upper_bounds: Floats, nu: float) -> Formulation:
 def one_class(weights: Floats, nu: float, typical_value: float) -> Formulation:
     """As in libsvm, the weights are the upper bounds, and the sum is a share ν of theirs."""
     total = nu * float(weights.sum())
-    size = total * (typical_value or 1.0)
-    unit = _power_of_two(size / _clip(size, _DENSITY_SIZES))
+    size = total * typical_value
+    unit = _power_of_two(size / min(max(size, 1.0), _LARGEST_DENSITY))
     # No coefficient can pass the total, and with a tiny ν the weights could be too large to use.
     bounds, zeros = np.minimum(weights, 2 * total) / unit, np.zeros(len(weights))
     problem = DualProblem(zeros, zeros, bounds, total / unit)
     return Formulation(problem, fill_in_turn(bounds, total / unit), unit, 0.0, 1.0, n_copies=1)
 
 
-def _centre_and_size(y: Floats) -> tuple[float, float]:
-    """The median, and the median distance from it of the other targets. Outliers move neither."""
-    centre = float(np.partition(y, len(y) // 2)[len(y) // 2])
-    with np.errstate(over="ignore"):
-        distances = np.abs(y[y != centre] - centre)
-    if not len(distances):
-        return centre, 1.0
-    middle = (len(distances) - 1) // 2
-    return centre, float(np.partition(distances, middle)[middle])
+def typical_size(diagonal: Floats) -> float:
+    """Of k(x, x). An outlying sample does not move it."""
+    return _median(np.abs(diagonal[diagonal != 0])) or 1.0
+
+
+def _measure_targets(distances: Floats, reach: float, epsilon: float) -> tuple[float, float]:
+    """The likely size of f, and the unit of ``tol``, from the targets' distances from their median.
+
+    No f can get further from there than its ``reach``. Only a small mean distance makes ``tol``
+    finer, and only a large median makes it coarser. So neither outliers nor a crowd of nearly
+    equal targets can mislead it.
+    """
+    typical = _median(distances)
+    reach = max(reach, _LEAST_REACH * typical)
+    typical, rare = min(typical, reach), min(_median(distances[distances > 0]), reach)
+    mean = float(np.minimum(distances, reach).mean())
+    finer = min(max(mean, epsilon), 1.0) or 1.0
+    tol_unit = finer * max(typical / _LARGEST_TARGET, rare / _LARGEST_RARE_TARGET, 1.0)
+    return max(min(mean, rare), tol_unit), tol_unit
+
+
+def _median(values: Floats) -> float:
+    """The lower median, or 0 if there are no values."""
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle]) if len(values) else 0.0
 
 
 def _power_of_two(size: float) -> float:
     """One that is near the size. Dividing by it rounds nothing."""
     return math.ldexp(0.5, math.frexp(size)[1])
-
-
-def _clip(value: float, limits: tuple[float, float]) -> float:
-    return min(max(value, limits[0]), limits[1])

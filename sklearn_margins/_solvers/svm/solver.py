@@ -17,6 +17,7 @@ from .state import DualState
 # generous: tests/svm/test_svc_optimum.py checks that it gives up only where float64 runs out.
 _MOST_FINAL_ATTEMPTS = 2
 _MOST_IDLE_ROUNDS = 4
+_MOST_ROUNDS_BELOW_RECORD = 20
 _MOST_STEPS, _MOST_STEPS_PER_POINT = 3e7, 1000
 # A round is idle if the objective gains less than this share of itself, a few hundred roundings.
 _LEAST_GAIN = 1e-13
@@ -156,6 +157,7 @@ class DualSolver:
             (stalled and state.violation() < self.precision.error_floor(state))
             or history.n_final_attempts >= _MOST_FINAL_ATTEMPTS
             or history.n_idle_rounds >= _MOST_IDLE_ROUNDS
+            or history.n_rounds_below_record >= _MOST_ROUNDS_BELOW_RECORD
             or state.n_steps > _MOST_STEPS + _MOST_STEPS_PER_POINT * len(self.gram)
         )
 
@@ -205,6 +207,9 @@ class _History:
         #: Runs of the finisher that a larger allowance would not have improved.
         self.n_final_attempts = 0
         self.n_idle_rounds = 0
+        #: Rounding can make rounds go in a circle, in which each seems to gain.
+        self.n_rounds_below_record = 0
+        self._record = -math.inf
         self._best: DualState | None = None
         self._least_objective = math.inf
 
@@ -224,3 +229,5 @@ class _History:
         gained = objective_after > objective_before + _LEAST_GAIN * abs(objective_before)
         if not gained:
             self.n_idle_rounds += 1
+        self.n_rounds_below_record += objective_after <= self._record
+        self._record = max(self._record, objective_after)
