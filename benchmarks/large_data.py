@@ -25,8 +25,10 @@ from ._data import load, parser
 from ._report import PeakMemory, print_header, print_machine, print_row, timed
 
 MEGABYTE = 2**20
-# The cluster's samples are wide, so that they outgrow its memory without taking hours.
-COLUMNS, ROWS_PER_FILE = [f"x{number}" for number in range(100)], 20_000
+VALUES_PER_FILE = 2_000_000
+# The first samples are wide and clean, so that they outgrow a cluster's memory without taking
+# hours. The others are those of the growth. Each kind has a share of flipped labels, and scales.
+KINDS = {"wide": (0.01, (1.0,) * 3 + (0.02,) * 97), "noisy": (0.1, (1.0,) * 20)}
 
 
 def generate(n_rows, seed=0, flip=0.1, scales=(1.0,) * 20):
@@ -38,11 +40,12 @@ def generate(n_rows, seed=0, flip=0.1, scales=(1.0,) * 20):
     return X, y
 
 
-def generate_table(seed):
+def generate_table(kind, seed):
     import pandas as pd
 
-    X, y = generate(ROWS_PER_FILE, seed, 0.01, np.where(np.arange(len(COLUMNS)) < 3, 1, 0.02))
-    return pd.DataFrame(X, columns=COLUMNS).assign(y=y)
+    flip, scales = KINDS[kind]
+    X, y = generate(VALUES_PER_FILE // len(scales), seed, flip, scales)
+    return pd.DataFrame(X).add_prefix("x").assign(y=y)
 
 
 def compile_first():
@@ -99,7 +102,7 @@ def growth(sizes):
         last = n_rows, figures[0]
 
 
-def fit_on_cluster(folder, n_workers, limit, kill_after=None):
+def fit_on_cluster(kind, folder, n_workers, limit, kill_after=None):
     import dask.dataframe as dd
     from distributed import Client
 
@@ -113,34 +116,38 @@ def fit_on_cluster(folder, n_workers, limit, kill_after=None):
             threading.Timer(kill_after, psutil.Process(min(before.values())).kill).start()
         table, start = dd.read_parquet(folder), time.perf_counter()
         with PeakMemory() as peak:
-            model = LocalClassifier(MaxMarginSVC(C=10)).fit(table[COLUMNS], table["y"])
+            model = LocalClassifier(MaxMarginSVC(C=10)).fit(table.drop(columns="y"), table["y"])
         seconds = time.perf_counter() - start
         n_lost = len(before.items() - client.run(lambda: psutil.Process().pid).items())
-    X_test = generate_table(10**6)[COLUMNS]
+    X_test = generate_table(kind, 10**6).drop(columns="y")
     size = len(pickle.dumps(model, 5)) / MEGABYTE
     return (n_lost, seconds, round(peak.megabytes), round(size)), model.decision_function(X_test)
 
 
-def cluster(n_rows, limit):
-    print(f"\n{n_rows:,} samples take {8 * len(COLUMNS) * n_rows / MEGABYTE:.0f} MB.")
+def cluster(kind, n_rows, limit):
+    n_values = n_rows * len(KINDS[kind][1])
+    print(f"\n{n_rows:,} {kind} samples take {8 * n_values / MEGABYTE:.0f} MB.")
     columns = "Workers lost", "Fit, s", "Client's memory, MB", "Model, MB", "Same model"
     print_header("Workers", "Limit of each, MB", *columns)
     with tempfile.TemporaryDirectory() as folder:
-        for number in range(n_rows // ROWS_PER_FILE):
-            generate_table(number).to_parquet(Path(folder, f"{number:05}.parquet"))
+        for number in range(n_values // VALUES_PER_FILE):
+            generate_table(kind, number).to_parquet(Path(folder, f"{number:05}.parquet"))
         expected, seconds = None, 0
         for n_workers, is_killed in (1, False), (2, False), (2, True):
             kill_after = seconds / 2 if is_killed else None
-            figures, values = in_new_process(fit_on_cluster, folder, n_workers, limit, kill_after)
+            figures, values = in_new_process(
+                fit_on_cluster, kind, folder, n_workers, limit, kill_after
+            )
             expected, seconds = values if expected is None else expected, figures[1]
             print_row([n_workers, limit, *figures, np.array_equal(values, expected)])
 
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("parts", nargs="+", choices=["flights", "mnist", "growth", "cluster"])
+    arguments.add_argument("parts", nargs="+", choices=["flights", "mnist", "growth", *KINDS])
     arguments.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6, 10**7])
-    arguments.add_argument("--cluster-rows", type=int, default=5_400_000)
+    arguments.add_argument("--wide-rows", type=int, default=5_400_000)
+    arguments.add_argument("--noisy-rows", type=int, default=2_000_000)
     arguments.add_argument("--worker-megabytes", type=int, default=1000)
     options = arguments.parse_args()
     print_machine()
@@ -151,8 +158,10 @@ def main():
         rivals("mnist", options.data, {"C": 10}, [4000, 16_000])
     if "growth" in options.parts:
         growth(options.sizes)
-    if "cluster" in options.parts:
-        cluster(options.cluster_rows, options.worker_megabytes)
+    if "wide" in options.parts:
+        cluster("wide", options.wide_rows, options.worker_megabytes)
+    if "noisy" in options.parts:
+        cluster("noisy", options.noisy_rows, options.worker_megabytes)
 
 
 if __name__ == "__main__":

@@ -43,13 +43,10 @@ class OnDask:
     """Each method reads the collection again, so it must always give the same rows in one order."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        lengths = block_lengths(X)
+        lengths, labels, weights = _align(X, y, sample_weight)
         self.n_rows = sum(lengths)
-        if not self.n_rows:
-            raise ValueError("X has no rows. Pass at least two.")
-        weights = _weight_blocks(sample_weight, lengths)
         starts = (np.cumsum(lengths) - lengths).tolist()
-        parts = zip(row_blocks(X), aligned_blocks(y, lengths, "y"), weights, starts, strict=True)
+        parts = zip(row_blocks(X), labels, weights, starts, strict=True)
         self._blocks = [
             dask.delayed(_read_block)(*part)
             for part, length in zip(parts, lengths, strict=True)
@@ -102,8 +99,7 @@ class OnDask:
 
 def accuracy(predictions: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """``predictions`` is a lazy array with the blocks of X."""
-    lengths = block_lengths(X)
-    labels, weights = aligned_blocks(y, lengths, "y"), _weight_blocks(sample_weight, lengths)
+    lengths, labels, weights = _align(X, y, sample_weight)
     parts = zip(labels, row_blocks(predictions), weights, lengths, strict=True)
     counts = [dask.delayed(_count_right)(*part) for *part, length in parts if length]
     right, total = np.sum(dask.compute(*counts), axis=0)
@@ -118,10 +114,15 @@ def _count_right(y: Any, predictions: Any, sample_weight: Any) -> tuple[float, f
     return accuracy_score(y, predictions, normalize=False, sample_weight=weights), weights.sum()
 
 
-def _weight_blocks(sample_weight: Any, lengths: list[int]) -> list[Any]:
+def _align(X: Any, y: Any, sample_weight: Any) -> tuple[list[int], list[Any], list[Any]]:
+    """The lengths of the blocks of X, and the labels and the weights in blocks like those."""
+    lengths, of_labels, of_weights = block_lengths(X, y, sample_weight)
+    if not sum(lengths):
+        raise ValueError("X has no rows. Pass at least two.")
+    labels = aligned_blocks(y, of_labels, lengths, "y")
     if sample_weight is None or np.isscalar(sample_weight):
-        return [sample_weight] * len(lengths)
-    return aligned_blocks(sample_weight, lengths, "sample_weight")
+        return lengths, labels, [sample_weight] * len(lengths)
+    return lengths, labels, aligned_blocks(sample_weight, of_weights, lengths, "sample_weight")
 
 
 def _read_block(X: Any, y: Any, sample_weight: Any, start: int) -> Block:

@@ -56,21 +56,30 @@ def row_blocks(X: Any) -> list[Any]:
     return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
 
 
-def block_lengths(X: Any) -> list[int]:
+def block_lengths(*values: Any) -> list[list[int]]:
+    """The rows in each block of each value, or no blocks for one that is no collection.
+
+    Those that Dask does not know are counted together, so that a shared source is read once.
+    """
     import dask
 
-    if hasattr(X, "chunks") and not math.isnan(X.shape[0]):
-        return list(X.chunks[0])
-    return list(dask.compute(*(block.shape[0] for block in row_blocks(X))))
+    def lazily(value: Any) -> list[Any]:
+        if not is_collection(value):
+            return []
+        if hasattr(value, "chunks") and not math.isnan(value.shape[0]):
+            return list(value.chunks[0])
+        return [block.shape[0] for block in row_blocks(value)]
+
+    return list(dask.compute(*map(lazily, values)))
 
 
-def aligned_blocks(vector: Any, lengths: list[int], name: str) -> list[Any]:
-    """A value for each row, in or out of memory, as blocks of these lengths."""
+def aligned_blocks(vector: Any, own_lengths: list[int], lengths: list[int], name: str) -> list[Any]:
+    """A value for each row, in or out of memory, as blocks of these ``lengths``."""
     import dask
     import dask.array as da
 
     if is_collection(vector):
-        blocks, own_lengths = row_blocks(vector), block_lengths(vector)
+        blocks = row_blocks(vector)
     else:
         vector = np.asarray(vector)
         blocks, own_lengths = [], [len(vector)]
