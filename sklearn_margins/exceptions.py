@@ -24,7 +24,7 @@ class NotEnoughMemoryError(MemoryError, ValueError):
 
 
 class NotSeparableError(ValueError):
-    """A fit that allows no training error met data that the kernel cannot separate."""
+    """A fit that allows no training error met data that the kernel cannot separate, or fit."""
 
 
 class BoundNotApplicableError(ValueError):

@@ -244,6 +244,8 @@ def check_no_other_delta(chosen: list[Bound], delta: float) -> None:
 
 def _default_bounds(subject: Subject, held_out: bool) -> list[Bound]:
     chosen = [bound for bound in _COMPRESSION_BOUNDS if bound.applies(subject)]
+    if subject.region:  # Both count the same samples, and the first is far tighter.
+        chosen = chosen[:1]
     # These are chosen even if the labels rule them out, so that no share of δ depends on those.
     if subject.has_record and subject.record.has_margins:
         chosen += _MARGIN_BOUNDS

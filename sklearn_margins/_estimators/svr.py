@@ -101,8 +101,8 @@ class SVR(TubeRegressor):
         As in :class:`~sklearn_margins.MaxMarginSVC`, with all of this package's kernels.
     tol : float, default=1e-3
         The solver stops once the optimality conditions are violated by no more than this, in the
-        units of y. If the targets spread over less than 1, or over more than 1,000, it shrinks or
-        grows in proportion.
+        units of y. It shrinks in proportion if the targets spread over less than 1, and grows if
+        both they and f spread over more than 1,000.
     C : float, default=1.0
         The price of each unit by which a target lies outside the tube. ``np.inf`` allows none
         outside, and raises ``NotSeparableError`` if no tube holds them all.
