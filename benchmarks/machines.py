@@ -65,7 +65,8 @@ def measure(library, machine, case, folder, tol):
         model.set_params(decision_function_shape="ovo")
     with threadpool_limits(THREADS):
         for n_samples in (500, 2500) if library == OURS else (500,):  # compiles both solvers
-            type(model)().fit(X[:n_samples], np.arange(len(X[:n_samples])) % 2)
+            totals = X[:n_samples].sum(axis=1)
+            type(model)().fit(X[:n_samples], totals > np.median(totals))
         seconds = timed(lambda: model.fit(X, y), 201, 2.0)[1]
     return seconds, getattr(model, "decision_function", model.predict)(X_test)
 
