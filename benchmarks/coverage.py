@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from joblib import Parallel, delayed
-from scipy.special import log_ndtr, ndtr, softmax
+from scipy import special
 from scipy.stats import binom
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectKBest
@@ -91,7 +91,7 @@ _AXIS = np.linspace(-3.5, 3.5, 57)
 WEIGHTS = np.stack(np.meshgrid(_AXIS, _AXIS), axis=-1).reshape(-1, 2)
 _SIGNED = points(ANGLES[5::10]) * np.sign(ANGLES[5::10])[:, None]
 # The chance that each weight vector, with its noise, is on the wrong side at each angle.
-NOISY_SLIPS = ndtr(-WEIGHTS @ _SIGNED.T / NOISE**0.5)
+NOISY_SLIPS = special.ndtr(-WEIGHTS @ _SIGNED.T / NOISE**0.5)
 NOISY_RISKS = FLIP + (1 - 2 * FLIP) * NOISY_SLIPS.mean(axis=1)
 
 
@@ -112,8 +112,8 @@ def noisy(rng):
 
     bayes = sm.BayesPointClassifier(**LINEAR, noise=NOISE).fit(X, y)
     yield "bound_pac_bayes, Bayes point", true_risk(bayes, FLIP), sharp(sm.bound_pac_bayes, bayes)
-    log_likelihood = log_ndtr(WEIGHTS @ X.T * (2 * y - 1) / NOISE**0.5).sum(axis=1)
-    posterior = softmax(log_likelihood - (WEIGHTS**2).sum(axis=1) / 2)
+    log_likelihood = special.log_ndtr(WEIGHTS @ X.T * (2 * y - 1) / NOISE**0.5).sum(axis=1)
+    posterior = special.softmax(log_likelihood - (WEIGHTS**2).sum(axis=1) / 2)
     yield "bound_gibbs", posterior @ NOISY_RISKS, sharp(sm.bound_gibbs, bayes)
     vote_risk = FLIP + (1 - 2 * FLIP) * np.mean(posterior @ NOISY_SLIPS >= 0.5)
     yield "bound_posterior_vote", vote_risk, sharp(sm.bound_posterior_vote, bayes)
@@ -237,11 +237,11 @@ def behind_a_scaler(rng):
     bayes = sm.make_bounded_pipeline(StandardScaler(), bayes).fit(X, y)
     weights = np.linspace(-2, 2, 401)[:, None]
     signed = bayes[0].transform(X).T * (2 * y - 1)
-    posterior = softmax(
-        log_ndtr(weights * signed / NOISE**0.5).sum(axis=1) - weights[:, 0] ** 2 / 2
+    posterior = special.softmax(
+        special.log_ndtr(weights * signed / NOISE**0.5).sum(axis=1) - weights[:, 0] ** 2 / 2
     )
     signed_grid = (bayes[0].transform(grid).T * np.sign(ANGLES))[:, 5::10]
-    risks = FLIP + (1 - 2 * FLIP) * ndtr(-weights * signed_grid / NOISE**0.5).mean(axis=1)
+    risks = FLIP + (1 - 2 * FLIP) * special.ndtr(-weights * signed_grid / NOISE**0.5).mean(axis=1)
     yield "bound_gibbs", posterior @ risks, sharp(sm.bound_gibbs, bayes)
 
 
@@ -264,14 +264,14 @@ def plain_pipeline(rng):
 
 
 def cells(rng):
-    X, y = draw(rng, 400, FLIP)
-    for title, estimator in (
-        ("SVM", sm.MaxMarginSVC()),
-        ("perceptron", sm.KernelPerceptronClassifier(max_iter=1)),
+    for title, estimator, flip in (
+        ("SVM", sm.MaxMarginSVC(C=1000), 0.0),
+        ("perceptron", sm.KernelPerceptronClassifier(max_iter=1), FLIP),
     ):
+        X, y = draw(rng, 400, flip)
         model = sm.LocalClassifier(estimator, 100, random_state=int(rng.integers(2**31))).fit(X, y)
         bound = sharp(sm.bound_stable_compression, model)
-        yield f"bound_stable_compression, {title}", true_risk(model, FLIP), bound
+        yield f"bound_stable_compression, {title}", true_risk(model, flip), bound
 
 
 def nu_classifier(rng):
@@ -294,7 +294,7 @@ def tubes(rng):
     ):
         ends = model.fit(angles[:, None], y).predict_interval(ANGLES[:, None])
         lower, upper = (ends.T - np.sin(3 * ANGLES)) / noise
-        risk = np.mean(ndtr(lower) + ndtr(-upper))
+        risk = np.mean(special.ndtr(lower) + special.ndtr(-upper))
         yield f"certify, {title}", risk, sm.certify(model, delta=DELTA).bound
 
 
