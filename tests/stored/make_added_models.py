@@ -10,30 +10,41 @@ import sklearn_margins as sm
 from sklearn_margins import svm
 from tests.stored.make_models import outputs, rows
 
-
-def main():
-    shared = {"gamma": 0.1, "random_state": 0}
-    models = {
-        "cells": sm.LocalClassifier(sm.MaxMarginSVC(probability=True, **shared), 12),
+SHARED = {"gamma": 0.1, "random_state": 0}
+# A stored file is never written again, so a new model goes under a new name.
+FILES = {
+    "format-2-cells-and-svm": {
+        "cells": sm.LocalClassifier(sm.MaxMarginSVC(probability=True, **SHARED), 12),
         "one cell": sm.LocalClassifier(),
         "cells of votes": sm.LocalClassifier(sm.KernelPerceptronClassifier(prediction="voted"), 20),
-        "cells of bayes points": sm.LocalClassifier(sm.BayesPointClassifier(**shared), 20),
+        "cells of bayes points": sm.LocalClassifier(sm.BayesPointClassifier(**SHARED), 20),
         "cells of searches": sm.LocalClassifier(sm.MaxMarginSVCCV(Cs=2, gammas=2, cv=2), 20),
-        "svc by its name": svm.SVC(**shared),
-        "nu svc": svm.NuSVC(probability=True, **shared),
+        "svc by its name": svm.SVC(**SHARED),
+        "nu svc": svm.NuSVC(probability=True, **SHARED),
         "svr": svm.SVR(gamma=0.1, epsilon=0.3),
         "svr linear": svm.SVR(kernel="linear", epsilon=0.3),
         "nu svr": sm.make_bounded_pipeline(svm.NuSVR(nu=0.2)),
         "one class": svm.OneClassSVM(gamma=0.01, nu=0.2),
-    }
+    },
+    "format-2-nu-svr": {"nu svr alone": svm.NuSVR(gamma=0.1, nu=0.2)},
+}
+
+
+def store(models, path):
     stored = {}
     for n_classes in (2, 3):
         X, y = rows(n_classes)
         for name, model in models.items():
             fitted = clone(model).fit(X, y)
             stored[name, n_classes] = pickle.dumps(fitted, 4), outputs(fitted, X[:5])
-    with open(Path(__file__).with_name("format-2-cells-and-svm.pickle.gz"), "xb") as file:
-        file.write(gzip.compress(pickle.dumps(stored, 4)))
+    path.write_bytes(gzip.compress(pickle.dumps(stored, 4)))
+
+
+def main():
+    for name, models in FILES.items():
+        path = Path(__file__).with_name(f"{name}.pickle.gz")
+        if not path.exists():
+            store(models, path)
 
 
 if __name__ == "__main__":
