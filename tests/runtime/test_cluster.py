@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn_margins import BayesPointClassifier, MaxMarginSVC, MaxMarginSVCCV
 from sklearn_margins._runtime.cluster import distribute
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 
 LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
 #: Seconds after which a deadlock fails its test.
@@ -24,6 +24,8 @@ PATIENCE = 120
 @pytest.fixture(scope="module")
 def client():
     with (
+        # Otherwise a worker that two tests kill, 15 seconds apart, is retired as it restarts.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, **LOCAL) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):

@@ -1,4 +1,7 @@
-"""Store the estimators that came after the other files of format 2, as ``make_models`` does."""
+"""Store the estimators that came after the other files of format 2, as ``make_models`` does.
+
+Run it with the oldest dependencies, whose pickles newer ones can read.
+"""
 
 import gzip
 import pickle
