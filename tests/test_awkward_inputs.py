@@ -197,9 +197,8 @@ def test_results_do_not_depend_on_the_thread_count(make):
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_ctrl_c_ends_a_long_fit_and_its_threads():
     program = """
-import signal, threading, numpy as np
+import threading, numpy as np
 from sklearn_margins import MaxMarginSVC
-signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).normal(size=(400_000, 20))
 model = MaxMarginSVC(C=100, n_jobs=2)
 try:

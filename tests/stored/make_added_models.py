@@ -3,15 +3,11 @@
 Run it with the oldest dependencies, whose pickles newer ones can read.
 """
 
-import gzip
-import pickle
 from pathlib import Path
-
-from sklearn.base import clone
 
 import sklearn_margins as sm
 from sklearn_margins import svm
-from tests.stored.make_models import outputs, rows
+from tests.stored.make_models import fit_each, store
 
 SHARED = {"gamma": 0.1, "random_state": 0}
 # A stored file is never written again, so a new model goes under a new name.
@@ -33,21 +29,11 @@ FILES = {
 }
 
 
-def store(models, path):
-    stored = {}
-    for n_classes in (2, 3):
-        X, y = rows(n_classes)
-        for name, model in models.items():
-            fitted = clone(model).fit(X, y)
-            stored[name, n_classes] = pickle.dumps(fitted, 4), outputs(fitted, X[:5])
-    path.write_bytes(gzip.compress(pickle.dumps(stored, 4)))
-
-
 def main():
     for name, models in FILES.items():
         path = Path(__file__).with_name(f"{name}.pickle.gz")
         if not path.exists():
-            store(models, path)
+            store(fit_each(models), path)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 
 import sklearn_margins as sm
 from sklearn_margins._estimators.persistence import FORMAT_VERSION
@@ -43,6 +44,23 @@ def outputs(model, X):
     }
 
 
+def fit_each(models):
+    return {
+        (name, n_classes): clone(model).fit(*rows(n_classes))
+        for n_classes in (2, 3)
+        for name, model in models.items()
+    }
+
+
+def store(fitted, path):
+    stored = {
+        key: (pickle.dumps(model, 4), outputs(model, rows(key[1])[0][:5]))
+        for key, model in fitted.items()
+    }
+    with open(path, "xb") as file:
+        file.write(gzip.compress(pickle.dumps(stored, 4)))
+
+
 def main():
     svc, shared = sm.MaxMarginSVC(gamma=0.1), {"gamma": 0.1, "random_state": 0}
     models = {
@@ -57,19 +75,10 @@ def main():
         "bounded pipeline": sm.make_bounded_pipeline(sm.MaxMarginSVC()),
         "feature map": sm.KernelFeatureMap(degree=1),
     }
-    fitted = {}
-    for n_classes in (2, 3):
-        X, y = rows(n_classes)
-        for name, model in models.items():
-            fitted[name, n_classes] = pickle.loads(pickle.dumps(model)).fit(X, y)
+    fitted = fit_each(models)
     linear = fitted["svc linear", 2]
     fitted["sparsified", 2] = sm.sparsify(linear, *rows(2), weight_share=0.6)
-    stored = {
-        key: (pickle.dumps(model, 4), outputs(model, rows(key[1])[0][:5]))
-        for key, model in fitted.items()
-    }
-    with open(Path(__file__).with_name(f"format-{FORMAT_VERSION}.pickle.gz"), "xb") as file:
-        file.write(gzip.compress(pickle.dumps(stored, 4)))
+    store(fitted, Path(__file__).with_name(f"format-{FORMAT_VERSION}.pickle.gz"))
 
 
 if __name__ == "__main__":
