@@ -67,7 +67,7 @@ def _finding(subject: Subject, value: float, **facts: float) -> Finding:
     compression = _scheme_of(subject)
     if 1 < compression.n_learners < _MOST_LEARNERS:
         facts["n_class_size_choices"] = float(compression.n_learners)
-    return Finding(value, facts, compression.caveats, compression.notes)
+    return Finding(value, facts, compression.caveats)
 
 
 def _stable_counts(subject: Subject) -> tuple[int, int]:

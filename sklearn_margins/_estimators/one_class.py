@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 
 from .. import _parameters as rules
 from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.memory import as_bytes
 from .region_machine import REGION_RULES, RegionMachine
 from .svm_training import NU
 
@@ -148,7 +149,10 @@ class OneClassSVM(OutlierMixin, RegionMachine):
         ndarray of shape (n_samples,)
             The values, which are higher for more ordinary samples.
         """
-        return self.decision_function(X) + self.offset_
+        with self._predicting(X) as samples:
+            # Far from the data, adding the constant and taking it off again would leave nothing.
+            sums = self._model.expansion.without_intercepts
+            return sums.evaluate(samples, as_bytes(self.cache_size))[:, 0]
 
     def predict(self, X: Data) -> Indices:
         """Tell the ordinary samples in X from the outliers.

@@ -1,30 +1,39 @@
 """From training samples to a fitted regression or one-class SVM."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms
 
 from .._fitted.model import FittedModel
 from .._fitted.provenance import Provenance
+from .._fitted.record import with_longest
 from .._fitted.region_record import BoundaryRecord, RegionRecord, TubeRecord
-from .._fitted.svm_record import exactness_caveats, exactness_notes
+from .._fitted.svm_record import NOT_SOLVED
 from .._kernels import Layout
-from .._runtime.arrays import Floats, Indices
+from .._runtime.arrays import Floats
 from .._runtime.progress import Progress
-from .._solvers.svm import Status, formulations
+from .._solvers.svm import DualSolution, Status, formulations
 from .._solvers.svm.formulations import Formulation
 from ..exceptions import NotSeparableError
 from .kernel_checks import SYMMETRISED, looks_definite, own_copy, warn_of_kernel
 from .options import SvmOptions
-from .region_training import RegionOutcome, RegionTrainer
+from .region_proof import Region, prove_region
+from .region_training import RegionTrainer
 from .svm_training import complaint
 from .weighted_samples import WeightedSamples
 
-# Samples on a one-class boundary have f = 0, and rounding would decide whether they are alarms. So
-# f is raised by this share of the size of its terms, or by this share of tol if that is less.
-_LIFT, _LIFT_PER_TOL = 1e-11, 1e-3
+# Under an indefinite kernel, this share of the size of f's terms stands for its rounding.
+_ROUNDING = 1e-11
+# C is out of proportion if the targets spread over less than the first of these, if it is the
+# second multiple of that, and if f bends to meet the third share of the targets exactly.
+_SMALL_SPREAD, _LARGE_C, _MANY_MET = 0.01, 1000, 0.1
+_FLAT = (
+    "No function of this kernel parts the samples from the origin, so f is constant and nothing is "
+    "an outlier. That is usual for a linear or polynomial kernel on centred features. Use "
+    "kernel='rbf'."
+)
 
 
 class RegionFit(NamedTuple):
@@ -35,6 +44,8 @@ class RegionFit(NamedTuple):
     n_steps: int
     #: The text of the ``ConvergenceWarning`` that the fit calls for, if any.
     warning: str | None
+    #: The same for a warning that the optimum itself is of no use.
+    advice: str | None
 
 
 class RegionFitter:
@@ -47,25 +58,30 @@ class RegionFitter:
     def epsilon_regression(self, y: Floats, C: float, epsilon: float) -> RegionFit:
         trainer, bounds = self._trainer(may_centre=True), self._upper_bounds(C)
         formulation = formulations.epsilon_regression(y, bounds, epsilon, trainer.typical_value)
-        fields, outcome = self._solve(trainer, formulation)
-        return self._finish(TubeRecord(**fields, is_nu_form=False, epsilon=epsilon), outcome)
+        solution, region = self._solve(trainer, formulation)
+        fields = self._fields(trainer, formulation, region)
+        half_width = epsilon + region.widening * formulation.unit
+        record = TubeRecord(**fields, is_nu_form=False, epsilon=half_width)
+        advice = _advice_on_scale(y, C, epsilon, trainer, formulation, region)
+        return self._finish(record, solution, advice)
 
     def nu_regression(self, y: Floats, C: float, nu: float) -> RegionFit:
         trainer, bounds = self._trainer(may_centre=True), self._upper_bounds(C)
         formulation = formulations.nu_regression(y, bounds, nu, trainer.typical_value)
-        fields, outcome = self._solve(trainer, formulation)
-        epsilon = max(float(outcome.solution.shift) * formulation.unit, 0.0)
-        return self._finish(TubeRecord(**fields, is_nu_form=True, epsilon=epsilon), outcome)
+        solution, region = self._solve(trainer, formulation)
+        fields = self._fields(trainer, formulation, region)
+        half_width = float(max(region.shift, 0.0) + region.widening) * formulation.unit
+        record = TubeRecord(**fields, is_nu_form=True, epsilon=half_width)
+        advice = _advice_on_scale(y, C, 0.0, trainer, formulation, region)
+        return self._finish(record, solution, advice)
 
     def one_class(self, nu: float) -> RegionFit:
         trainer = self._trainer(may_centre=False)  # Here the origin is what f separates from.
-        typical_value = trainer.typical_value
-        formulation = formulations.one_class(self.data.weights, nu, typical_value)
-        fields, outcome = self._solve(trainer, formulation)
-        model, terms = fields.pop("model"), nu * self.data.weights.sum() * typical_value
-        lift = min(_LIFT * terms, _LIFT_PER_TOL * self.options.tol * formulation.unit)
-        model = replace(model, intercepts=model.intercepts + lift)
-        return self._finish(BoundaryRecord(**fields, model=model, is_nu_form=True), outcome)
+        formulation = formulations.one_class(self.data.weights, nu, trainer.typical_value)
+        solution, region = self._solve(trainer, formulation)
+        raised = region._replace(intercept=region.intercept + region.widening)
+        record = BoundaryRecord(**self._fields(trainer, formulation, raised), is_nu_form=True)
+        return self._finish(record, solution, _FLAT if region.may_be_flat else None)
 
     def _upper_bounds(self, C: float) -> Floats:
         with np.errstate(over="ignore"):
@@ -76,62 +92,69 @@ class RegionFitter:
 
     def _solve(
         self, trainer: RegionTrainer, formulation: Formulation
-    ) -> tuple[dict[str, Any], RegionOutcome]:
-        """The outcome, and the fields that all three kinds of record have."""
+    ) -> tuple[DualSolution, Region]:
         with Progress(self.title, 1, self.options.verbose) as progress:
-            outcome = trainer.solve(formulation, progress)
+            solution = trainer.solve(formulation, progress)
+            if solution.status is Status.UNBOUNDED:
+                raise NotSeparableError(
+                    "No function of this kernel keeps every target within epsilon, or only one "
+                    "that is lost in rounding. Use a finite C, which lets targets lie outside the "
+                    "tube."
+                )
+            rounding = _ROUNDING * np.abs(solution.coefficients).sum() * trainer.typical_value
+            region = Region.unproved(solution, formulation.n_copies, rounding)
+            if self._is_convex(trainer, region):
+                gram, cache_bytes = trainer.gram_for_proof(), self.options.cache_bytes
+                region = prove_region(
+                    formulation, solution, self.kernel, gram, trainer.layout, cache_bytes
+                )
             progress.report(0)
-        solution, data, gram = outcome.solution, self.data, trainer.gram
-        if solution.status is Status.UNBOUNDED:
-            raise NotSeparableError(
-                "No function of this kernel keeps every target within epsilon, or only one that is "
-                "lost in rounding. Use a finite C, which lets targets lie outside the tube."
-            )
-        coefficients = solution.coefficients.reshape(formulation.n_copies, -1).sum(axis=0)
-        support = np.flatnonzero(coefficients)
-        model = self._model(trainer, formulation, outcome, coefficients, support)
+        return solution, region
 
-        asymmetry = gram.asymmetry if gram else 0.0
+    def _is_convex(self, trainer: RegionTrainer, region: Region) -> bool:
+        if self.kernel.positive_definite is None and trainer.gram:
+            return looks_definite(trainer.gram, np.flatnonzero(region.coefficients))
+        return bool(self.kernel.positive_definite)
+
+    def _fields(
+        self, trainer: RegionTrainer, formulation: Formulation, region: Region
+    ) -> dict[str, Any]:
+        """Those that all three kinds of record have."""
+        data, asymmetry = self.data, trainer.gram.asymmetry if trainer.gram else 0.0
         warn_of_kernel(self.kernel, asymmetry)
         caveats = list(data.caveats(self.kernel, self.options.gamma))
-        is_definite = self.kernel.positive_definite
-        if is_definite is None and gram:
-            is_definite = looks_definite(gram, support)
-        is_counted, tol = ~data.is_setup, float(self.options.tol)
-        n_kept = int(np.count_nonzero(outcome.matters & is_counted))
-        fields = {
-            "model": model,
+        is_kept = region.coefficients != 0 if region.is_kept is None else region.is_kept
+        if not self.kernel.is_bounded:
+            diagonal = row_norms(data.X) if self.kernel.has_formula else trainer.diagonal
+            is_kept = with_longest(is_kept, diagonal)
+        is_counted = ~data.is_setup
+        n_kept = int(np.count_nonzero(is_kept & is_counted))
+        return {
+            "model": self._model(trainer, formulation, region),
             "n_rows": data.n_given,
             "n_counted": int(np.count_nonzero(is_counted)),
             # With an indefinite kernel the problem is not convex, and no subset determines f.
-            "n_kept": n_kept if is_definite else None,
-            "compression_caveats": exactness_caveats(tol, solution.status is Status.CONVERGED),
-            "compression_notes": exactness_notes(tol, n_kept, int(is_counted[support].sum())),
+            "n_kept": n_kept if self._is_convex(trainer, region) else None,
+            "compression_caveats": (NOT_SOLVED,) if region.is_kept is None else (),
             "provenance": Provenance(
                 caveats=(*caveats, SYMMETRISED) if asymmetry else tuple(caveats),
                 signatures=data.signatures,
                 setup_rows=data.setup.rows,
             ),
         }
-        return fields, outcome
 
     def _model(
-        self,
-        trainer: RegionTrainer,
-        formulation: Formulation,
-        outcome: RegionOutcome,
-        coefficients: Floats,
-        support: Indices,
+        self, trainer: RegionTrainer, formulation: Formulation, region: Region
     ) -> FittedModel:
         """The solver's function, back in the user's units and from the user's origin."""
-        solution, kernel, X, unit = outcome.solution, self.kernel, self.data.X, formulation.unit
+        kernel, X, unit = self.kernel, self.data.X, formulation.unit
+        support = np.flatnonzero(region.coefficients)
         samples, columns = self.data.to_keep(kernel, support, self.options.cache_bytes)
-        dual_coef, coef = unit * coefficients[None, support], None
-        intercept = formulation.centre + unit * solution.intercept
+        dual_coef, coef = unit * region.coefficients[None, support], None
+        intercept = formulation.centre + unit * region.intercept
         if (layout := trainer.layout) is not None:
-            features = trainer.gram.features() if trainer.gram else None
-            assert features is not None
-            w = unit * (features.weighted_sum(coefficients) if solution.w is None else solution.w)
+            assert region.w is not None
+            w = unit * region.w
             coef, intercept = _as_coef(w, X, layout), intercept - float(w @ layout.origin)
         is_sparse = kernel.has_formula and sp.issparse(X)
         return FittedModel(
@@ -145,9 +168,35 @@ class RegionFitter:
             coef=coef,
         )
 
-    def _finish(self, record: RegionRecord, outcome: RegionOutcome) -> RegionFit:
-        solution, shape = outcome.solution, self.data.shape_given(self.kernel)
-        return RegionFit(record, shape, solution.n_steps, complaint([solution], self.options))
+    def _finish(self, record: RegionRecord, solution: DualSolution, advice: str | None) -> RegionFit:
+        warning, shape = complaint([solution], self.options), self.data.shape_given(self.kernel)
+        return RegionFit(record, shape, solution.n_steps, warning, None if warning else advice)
+
+
+def _advice_on_scale(
+    y: Floats,
+    C: float,
+    epsilon: float,
+    trainer: RegionTrainer,
+    formulation: Formulation,
+    region: Region,
+) -> str | None:
+    """C and epsilon are in the units of y, and their defaults suit targets of about 1."""
+    sizes, spread = np.abs(region.coefficients), formulation.unit
+    if not sizes.any() and 0 < np.ptp(y) <= 2 * epsilon:
+        return (
+            f"The targets span {np.ptp(y):.3g}, so all lie within epsilon={epsilon:g} of one "
+            "constant, and the model is that constant. Lower epsilon, or scale the targets up."
+        )
+    is_met = (sizes > 0) & (sizes < formulation.problem.upper[: len(y)])
+    is_large = spread < _SMALL_SPREAD and _LARGE_C * spread < C * trainer.typical_value < np.inf
+    if is_large and is_met.mean() > _MANY_MET:
+        return (
+            f"The targets spread over about {spread:.1g}, and C={C:g} is in their units. So large "
+            f"a C makes the fit slow, and follows any noise. Use C={spread:.1g}, or scale the "
+            "targets up."
+        )
+    return None
 
 
 def _as_coef(w: Floats, X: Any, layout: Layout) -> Any:

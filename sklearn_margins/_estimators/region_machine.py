@@ -45,6 +45,8 @@ class RegionMachine(ExportsToSklearn, KernelMachine):
         self.fit_status_ = 1 if fit.warning else 0
         if fit.warning:
             warn(fit.warning, ConvergenceWarning, stacklevel=3)
+        if fit.advice:
+            warn(fit.advice, stacklevel=3)
 
     def _values(self, X: Data) -> Floats:
         return self._evaluate(X, lambda values: values[:, 0])

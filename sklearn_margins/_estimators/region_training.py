@@ -1,40 +1,24 @@
 """Run the solver on the dual of a regression or a one-class SVM."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from .._fitted.svm_record import length_factors, may_be_nearest
-from .._kernels import Gram, Kernel, Layout
+from .._kernels import Gram, Kernel, Layout, precise_gram
 from .._kernels.direct import NO_FORMULA, DirectFormula, as_columns, direct_diagonal
 from .._kernels.lazy_rows import NO_BLOCKS, Blocks, LazyRows
-from .._runtime.arrays import Data, Floats, Mask, count_rows
+from .._runtime.arrays import Data, Floats, count_rows
 from .._runtime.progress import Progress
-from .._solvers.svm import DualSolution, DualSolver, Status, costs
+from .._solvers.svm import DualSolution, DualSolver, costs
 from .._solvers.svm.few_points import solve_few_points
 from .._solvers.svm.formulations import Formulation, typical_size
-from .._solvers.svm.precision import ERROR_PER_VIOLATION
 from .options import SvmOptions
 from .svm_training import Grams, direct_features, reporter, solver_settings
 
-# The bounds also count samples that are merely near the edge. While those are more than this share
-# of all that count, the solve goes on to a finer tol, which makes them fewer.
-_MOST_NEAR = 0.05
-_FINER_TOLS = (1e-1, 1e-2, 1e-3, 1e-4)
-# It stops doing so once the steps pass this multiple of the first solve's, and the second number.
-_STEPS_MULTIPLE, _FEW_STEPS = 5, 100_000
+# Plain SMO's steps are cheap, so it goes on to this share of tol.
+_PLAIN_TOL_SHARE = 0.1
 _NO_COLUMNS = np.zeros((0, 0))
-
-
-class RegionOutcome(NamedTuple):
-    solution: DualSolution
-    #: For each sample, whether the exact optimum may depend on it.
-    matters: Mask
-    #: How many of those a finer solve would probably clear.
-    n_near: int
 
 
 class RegionTrainer:
@@ -67,44 +51,28 @@ class RegionTrainer:
     def typical_value(self) -> float:
         return typical_size(self.diagonal)
 
-    def solve(self, formulation: Formulation, progress: Progress) -> RegionOutcome:
+    def solve(self, formulation: Formulation, progress: Progress) -> DualSolution:
         """Plain SMO takes a small problem first. The general solver takes any that is left."""
         tol = float(self.options.tol) * formulation.tol_factor
-        outcome = _first_sharp(self._by_plain_smo(formulation, tol))
-        outcome = outcome or _first_sharp(self._by_general_solver(formulation, tol, progress))
-        assert outcome is not None
-        return outcome
+        if solution := self._by_plain_smo(formulation, _PLAIN_TOL_SHARE * tol):
+            return solution
+        solver = self._general_solver(formulation, tol, progress)
+        return solver.solve(formulation.problem, formulation.start)
 
-    def _by_plain_smo(self, formulation: Formulation, tol: float) -> Iterator[RegionOutcome]:
-        """Ever finer solutions, for as long as it succeeds."""
-        problem, start = formulation.problem, formulation.start
-        limit, n_steps = costs.few_points_steps(len(start), self.kernel.is_linear), 0
+    def gram_for_proof(self) -> Gram:
+        """A linear kernel gets its ``layout`` by this, if it had none."""
+        if self.kernel.is_linear or not self.kernel.has_formula:
+            return self._build_grams().float64
+        return precise_gram(self.kernel, self.X, self.options.cache_bytes)
+
+    def _by_plain_smo(self, formulation: Formulation, tol: float) -> DualSolution | None:
+        if (rows := self._lazy_rows(formulation)) is None:
+            return None
+        limit = costs.few_points_steps(len(formulation.start), self.kernel.is_linear)
         if self.options.max_iter != -1:
             limit = min(limit, int(self.options.max_iter))
         diagonal = np.concatenate([self.diagonal] * formulation.n_copies)
-        for share in _FINER_TOLS:
-            if (rows := self._lazy_rows(formulation)) is None:
-                return
-            found = solve_few_points(problem, start, rows, diagonal, share * tol, limit - n_steps)
-            if found is None:
-                return
-            start, n_steps = found.coefficients, n_steps + found.n_steps
-            yield self._outcome(formulation, replace(found, n_steps=n_steps), share * tol)
-
-    def _by_general_solver(
-        self, formulation: Formulation, tol: float, progress: Progress
-    ) -> Iterator[RegionOutcome]:
-        """The solution to ``tol``, whatever its status, and then ever finer ones that converge."""
-        solver = self._general_solver(formulation, tol, progress)
-        solution = solver.solve(formulation.problem, formulation.start)
-        yield self._outcome(formulation, solution, tol)
-        most_steps = max(_STEPS_MULTIPLE * solution.n_steps, _FEW_STEPS)
-        for share in _FINER_TOLS:
-            if solution.status is not Status.CONVERGED or solution.n_steps > most_steps:
-                return
-            solution = solver.solve(solver.state.problem, tol=share * tol)
-            if solution.status is Status.CONVERGED:
-                yield self._outcome(formulation, solution, share * tol)
+        return solve_few_points(formulation.problem, formulation.start, rows, diagonal, tol, limit)
 
     def _build_grams(self) -> Grams:
         if self._grams is None:
@@ -139,34 +107,3 @@ class RegionTrainer:
         if formulation.n_copies > 1:
             grams = grams.repeated(formulation.n_copies)
         return DualSolver(grams.float64, grams.float32, replace(settings, tol=tol, report=report))
-
-    def _outcome(
-        self, formulation: Formulation, solution: DualSolution, tol: float
-    ) -> RegionOutcome:
-        """The samples outside the edge, on it, or so near that the exact optimum's might be."""
-        n_copies, sides = formulation.n_copies, solution.problem.sides
-        is_support = solution.coefficients != 0
-        depths = sides * (solution.intercept - solution.gradient) + solution.shift
-        # The solver's f is centred, and the user's is rounded to the size of the targets.
-        rounding = np.spacing(abs(formulation.centre)) / formulation.unit
-        diagonal = self.gram.diagonal() if self.gram else self.diagonal
-        allowances = max(ERROR_PER_VIOLATION * solution.violation, tol) * length_factors(
-            np.concatenate([diagonal] * n_copies), is_support.nonzero()[0]
-        )
-        matters = is_support | (depths <= allowances + 2 * rounding)
-        if not solution.has_free:  # Each edge then lies midway to the nearest sample inside.
-            for side in 1, -1:
-                matters |= may_be_nearest(depths, allowances, ~is_support & (sides == side))
-        # Copies of a support vector are on the edge, however fine the solve.
-        is_near = ~is_support & (depths > solution.violation) & (depths <= allowances)
-        matters = matters.reshape(n_copies, -1).any(axis=0)
-        return RegionOutcome(solution, matters, int(np.count_nonzero(is_near)))
-
-
-def _first_sharp(outcomes: Iterator[RegionOutcome]) -> RegionOutcome | None:
-    """The first with few samples near its edge, or else the last."""
-    outcome = None
-    for outcome in outcomes:
-        if outcome.n_near <= _MOST_NEAR * np.count_nonzero(outcome.matters):
-            break
-    return outcome

@@ -11,9 +11,11 @@ from sklearn.utils.extmath import row_norms
 
 from .._fitted.classifier import FittedClassifier, Sigmoids
 from .._fitted.provenance import Caveat
-from .._fitted.record import fields_of
+from .._fitted.record import TrainingRecord, fields_of
+from .._fitted.svm_proof import Band, Prices
 from .._fitted.svm_record import NuSvmRecord, SvmRecord
 from .._kernels import Gram, Kernel, Layout
+from .._kernels.direct import direct_error
 from .._multiclass import BinaryProblem, Scheme
 from .._runtime.arrays import Floats, Indices
 from .._runtime.cluster import distribute
@@ -21,9 +23,11 @@ from .._runtime.progress import Progress
 from .._solvers.svm import Status
 from .._solvers.svm.classification.batch import BatchResult
 from .._solvers.svm.classification.small import FIGURES
+from .._solvers.svm.precision import EPS
 from .assembly import Assembly, Fits
 from .kernel_checks import has_large_terms
 from .options import SvcOptions
+from .svc_band import band_size, narrow_band, nu_masses, whole_band
 from .svc_batches import Batches, run_batch
 from .svc_training import (
     SvcJob,
@@ -88,19 +92,26 @@ class SvcSolutions:
         own = self.figures[number]
         for name in ("intercept", "squared_norm", "objective", "duality_gap", "violation"):
             own[name] = getattr(solution, name)
-        own["fall_capacity"], own["rise_capacity"] = solution.free_capacity
         own["slope"], own["offset"] = outcome.sigmoid or (0.0, 0.0)
         own["n_steps"] += solution.n_steps
-        own["has_free"], own["is_solved"] = solution.has_free, solution.status is Status.CONVERGED
+        own["is_solved"] = solution.status is Status.CONVERGED
 
 
 def fit_svc(
     options: SvcOptions, data: TrainingSet, earlier: FittedClassifier | None, title: str
 ) -> SvcFit:
-    """Solve every binary problem, starting from an ``earlier`` fit on as many samples, if given.
+    """Solve every binary problem, starting from an ``earlier`` fit on as many samples, if given."""
+    fit = _fit_unproved(options, data, earlier, title)
+    # A user's matrix is too large to keep, and a user's function should be called only when asked.
+    return fit if fit.record.model.kernel.has_formula else fit._replace(record=fit.record.proved())
 
-    Small problems go to the compiled solver in batches. The general solver takes the large ones,
-    and any that a batch has given up.
+
+def _fit_unproved(
+    options: SvcOptions, data: TrainingSet, earlier: FittedClassifier | None, title: str
+) -> SvcFit:
+    """Small problems go to the compiled solver in batches.
+
+    The general solver takes the large ones, and any that a batch has given up.
     """
     assembly = Assembly.split(options, data, options.multi_class)
     kernel = data.resolve(options.unresolved_kernel, options.gamma)
@@ -217,20 +228,43 @@ def assemble_svc(
         zero_is_positive=True,
         sigmoids=_sigmoids(figures, assembly.scheme) if options.wants_probabilities else None,
     )
-    record = (NuSvmRecord if options.nu else SvmRecord)(
-        **fields_of(assembly.record(model, gram, fits, diagonal)),
-        tol=float(options.tol),
-        converged=bool(figures["is_solved"].all()),
-        has_slack_budget=options.slack_budget is not None,
-        violations=np.minimum(np.maximum(figures["violation"], 0.0), options.tol),
-        has_free_vector=figures["has_free"].copy(),
-        free_capacity=np.array([figures["fall_capacity"], figures["rise_capacity"]]).T,
-    )
     Cs = figures["C"].copy() if options.nu else np.full(len(figures), float(options.C))
     for number, outcome in outcomes.items():
         Cs[number] = outcome.C
+    data, margins = assembly.data, assembly.record(model, gram, fits, diagonal)
+    masses = nu_masses(options.nu, model.scheme, data.labels, data.weights) if options.nu else None
+    record = (NuSvmRecord if options.nu else SvmRecord)(
+        **fields_of(margins),
+        tol=float(options.tol),
+        converged=bool(figures["is_solved"].all()),
+        has_slack_budget=bool(options.slack_budget),  # A budget of 0 is a hard margin.
+        prices=Prices(Cs, masses),
+        band=_band(margins, solutions, gram, options.cache_bytes),
+    )
     warning = complaint([outcome.solution for outcome in outcomes.values()], options)
     return SvcFit(record, figures["n_steps"], figures["objective"], gaps, Cs, warning)
+
+
+def _band(
+    record: TrainingRecord, solutions: SvcSolutions, gram: Gram | None, cache_bytes: float
+) -> Band:
+    data, kernel = solutions.assembly.data, record.model.kernel
+    if len(record.model.support) + band_size(record, data) >= len(data.rows):
+        # Under a user's kernel the proof does not wait, so there is no need for a copy.
+        samples = record.provenance.samples
+        if samples is None:
+            samples = data.X.copy() if kernel.has_formula else data.X
+        return whole_band(samples, data.rows, data.weights, cache_bytes)
+
+    # First the errors of computing f afresh, and then those of the general solver's updates.
+    share = gram.relative_error() if gram else direct_error(kernel, data.n_features)
+    largest = (gram.diagonal() if gram else record.diagonal).max()
+    terms = 1 + np.abs(solutions.coefficients).sum() * largest
+    lowest = solutions.scores - (share + (len(data.rows) + 4) * EPS) * terms
+    for number, outcome in solutions.outcomes.items():
+        rows, _, slots = record.model.scheme.problem(number, data.labels)
+        lowest[rows, slots] -= outcome.solution.score_errors
+    return narrow_band(record, data, lowest, cache_bytes)
 
 
 def _with_linear_weights(

@@ -51,7 +51,6 @@ class Compression:
     n_errors: int  #: the errors of ``predict`` on the other training samples
     stable_size: int | None  #: the size for stable compression; None if the learner is not stable
     caveats: tuple[Caveat, ...] = ()  #: these void the compression bounds only
-    notes: tuple[str, ...] = ()  #: these are said beside the bound, and do not void it
     leave_one_out_caveats: tuple[Caveat, ...] = ()  #: these void that bound only
     #: Among how many learners, each fixed in advance, the samples have picked this one.
     n_learners: int = 1
@@ -118,7 +117,6 @@ class CountedRecord(FitRecord):
     #: The size of the set. None unless the learner is stable.
     n_kept: int | None
     compression_caveats: tuple[Caveat, ...]
-    compression_notes: tuple[str, ...]
 
     @property
     def n_given(self) -> int:
@@ -132,7 +130,7 @@ class CountedRecord(FitRecord):
     def compression(self) -> Compression | None:
         if (size := self.n_kept) is None:
             return None
-        return Compression(size, 0, size, self.compression_caveats, self.compression_notes)
+        return Compression(size, 0, size, self.compression_caveats)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -276,6 +274,16 @@ def with_every_class(members: Any, labels: Indices) -> Mask:
     classes, firsts = np.unique(labels, return_index=True)
     members = members.copy()
     members[firsts[(classes >= 0) & ~np.isin(classes, labels[members])]] = True
+    return members
+
+
+def with_longest(members: Mask, diagonal: Floats) -> Mask:
+    """A compression set with one of the longest samples, so that a longer one would change it.
+
+    An error in w shows in f in proportion to a sample's length, which some kernels do not limit.
+    """
+    members, is_longest = members.copy(), diagonal == diagonal.max()
+    members[is_longest.argmax()] |= not members[is_longest].any()
     return members
 
 

@@ -1,153 +1,104 @@
-"""The samples that determine a support vector machine, for the compression bounds."""
+"""The samples that determine a support vector classifier, for the compression bounds."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._runtime.arrays import Floats, Indices, Mask
-from .._solvers.svm.precision import ERROR_PER_VIOLATION
+from .._runtime.arrays import Indices, Mask
+from .._runtime.threads import thread_pool
 from .provenance import Caveat
-from .record import Compression, TrainingRecord, with_every_class
+from .record import Compression, TrainingRecord, with_every_class, with_longest
+from .svm_proof import Band, Prices, prove_classifier
 
-# ``ERROR_PER_VIOLATION`` was measured at this tol, so a looser one is not called rigorous.
-_LOOSEST_TOL = 1e-3
-_EXACTNESS = (
-    "The theorem is about the exact optimum, which the solver reaches to within tol={:g}; "
-    "every row that may lie on that optimum's margin is counted."
+NOT_PROVED = Caveat(
+    "This model was stored before its compression set was proved.",
+    "Pass its training samples to certify as X_train, or fit it again.",
 )
-# If this share of the set is counted only for lying near the margin, a finer tol is worth advising.
-_NOTABLE_SHARE, _FINE_TOL = 0.25, 1e-5
-_WIDE_ALLOWANCE = (
-    "{} of the {} rows are counted only because they lie near the margin. A fit with tol={:g} "
-    "may tighten the bound."
+NOT_SOLVED = Caveat(
+    "The fitted function could not be proved to lie near the exact optimum, which the theorem is "
+    "about.",
+    "Remove max_iter, lower tol or C, or scale the features in a BoundedPipeline.",
 )
-_NOT_SOLVED = Caveat(
-    "The solver did not reach the optimum, so the support vectors do not determine the classifier.",
-    "Remove max_iter, divide the features by constants fixed in advance, or lower C.",
-)
-_LOOSE = Caveat(
-    f"With tol above {_LOOSEST_TOL:g}, the fit may miss rows that the exact optimum depends on.",
-    "Use the default tol, or a smaller one.",
+_BY_BUDGET = Caveat(
+    "slack_budget lets the samples choose C, and the compression set is proved only for a fixed C.",
+    "Give C instead, or use a margin bound such as bound_pac_bayes.",
 )
 
 
-def exactness_caveats(tol: float, converged: bool) -> tuple[Caveat, ...]:
-    """Why a fit may be too far from the exact optimum, which the theorems are about."""
-    return (*([] if converged else [_NOT_SOLVED]), *([_LOOSE] if tol > _LOOSEST_TOL else []))
+class Counts(NamedTuple):
+    """What is left of a proof in a stored model. They leave out any setup samples."""
+
+    n_kept: int
+    n_left_out_errors: int
+    caveats: tuple[Caveat, ...]
 
 
-def exactness_notes(tol: float, size: int, n_support: int) -> tuple[str, ...]:
-    n_extra, note = size - n_support, _EXACTNESS.format(tol)
-    if n_extra > _NOTABLE_SHARE * size and tol > _FINE_TOL:
-        return note, _WIDE_ALLOWANCE.format(n_extra, size, _FINE_TOL)
-    return (note,)
-
-
-def length_factors(diagonal: Floats, support: Indices) -> Floats:
-    """An error in w shows in proportion to a sample's length in feature space.
-
-    So samples that are longer than the typical support vector get a larger allowance.
-    """
-    squares = np.abs(diagonal)
-    if len(support) and squares.min() < squares.max() and (typical := np.median(squares[support])):
-        return np.sqrt(np.maximum(squares / typical, 1.0))
-    return np.ones(len(diagonal))
-
-
-def may_be_nearest(distances: Floats, allowances: Floats, among: Mask) -> Mask:
-    """Which of these samples could have the least distance, if each may be off by its allowance."""
-    return among & (distances - allowances <= (distances + allowances)[among].min(initial=np.inf))
+class Proved(NamedTuple):
+    counts: Counts
+    #: Which samples are kept. A stored model does not know.
+    members: Mask | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SvmRecord(TrainingRecord):
+    """The proof takes about as long as the fit, so it waits until it is first needed."""
+
     tol: float
     converged: bool
     has_slack_budget: bool
-    #: For each problem, the violation of the optimality conditions that the solver left.
-    violations: Floats
-    #: For each problem, whether a free support vector fixes the intercept.
-    has_free_vector: Mask
-    #: For each problem, how far the free coefficients could fall, and rise, in all, if the one
-    #: that can move furthest were left out.
-    free_capacity: Floats
+    prices: Prices
+    #: What the proof needs, until it has been made. A model from an older format has neither.
+    band: Band | None = None
+    known_proof: Proved | None = None
 
     @cached_property
+    def proof(self) -> Proved:
+        return self.known_proof or self._prove()
+
+    def proved(self) -> Self:
+        """With the proof in place of the samples that it needs."""
+        return replace(self, band=None, known_proof=self._prove())
+
+    @property
     def compression(self) -> Compression | None:
         # With an indefinite kernel the problem is not convex, and no subset determines the result.
         if not self.has_margins:
             return None
-        # Samples outside the set lie beyond every margin, so none of them is an error.
-        size = int(np.count_nonzero(self.is_counted[self.compression_set()]))
-        n_support = int(np.count_nonzero(self.is_counted[self.model.support]))
-        caveats = exactness_caveats(self.tol, self.converged)
-        return Compression(size, 0, size, caveats, exactness_notes(self.tol, size, n_support))
+        size, _, caveats = self.proof.counts
+        return Compression(size, 0, size, caveats)
 
     def compression_set(self) -> Indices:
         """The positions of all the samples that the exact optimum may depend on."""
-        return np.flatnonzero(with_every_class(self._slots_that_matter().any(axis=1), self.labels))
+        assert self.proof.members is not None
+        return np.flatnonzero(self.proof.members)
 
     def leave_one_out_errors(self) -> int:
-        """Joachims's ξα count. The manual's page on compression bounds has the proof.
+        return self.proof.counts.n_left_out_errors
 
-        Leaving a sample out lowers its y·f by at most αD², where D is the diameter of the samples
-        in feature space. With an intercept, that needs other free support vectors that can take
-        up 2α between them.
-        """
-        if self.has_slack_budget:  # leaving a sample out changes C, which the proof holds fixed
-            return super().leave_one_out_errors()
-        multipliers = self._multipliers()
-        # ‖φ(x) − φ(z)‖² = k(x, x) + k(z, z) − 2k(x, z), and a distance kernel is never negative.
-        factor = 2 if self.model.kernel.is_distance_based else 4
-        may_err = multipliers * factor * self.diagonal.max() >= self._lowest_exact_scores()
-        if self.model.fit_intercept:
-            for number, (rows, signs, slots) in enumerate(self.model.scheme.problems(self.labels)):
-                capacity = self.free_capacity[number, np.where(signs > 0, 1, 0)]
-                may_err[rows, slots] |= capacity < 2 * multipliers[rows, slots]
-        counted = self._interval_ends() | (self._slots_that_matter() & may_err)
+    def _prove(self) -> Proved:
+        model, labels = self.model, self.labels
+        is_kept = np.zeros(len(labels), bool)
+        is_kept[model.support] = True
+        may_err = is_kept
+        caveats: tuple[Caveat, ...] = (_BY_BUDGET if self.has_slack_budget else NOT_PROVED,)
+        if self.band and self.has_margins and not self.has_slack_budget:
+            with thread_pool(self.band.n_threads):
+                verdict = prove_classifier(model, labels, self.diagonal, self.band, self.prices)
+            caveats = (NOT_SOLVED,)
+            if verdict.deviation <= 1:
+                is_kept, may_err, caveats = verdict.is_kept, verdict.may_err, ()
+        if is_kept[self.is_counted].all():  # The bound is 1, which needs no proof.
+            caveats = ()
+        if not model.kernel.is_bounded:
+            is_kept = with_longest(is_kept, np.where(labels >= 0, self.diagonal, -np.inf))
+        is_kept = with_every_class(is_kept, labels)
         # A class's only sample is always an error when it is left out.
-        is_alone = (np.bincount(self.labels + 1)[self.labels + 1] == 1) & (self.labels >= 0)
-        return int(np.count_nonzero((counted.any(axis=1) | is_alone) & self.is_counted))
-
-    def _slots_that_matter(self) -> Mask:
-        may_be_on_margin = self._lowest_exact_scores() <= 1
-        return (self._multipliers() > 0) | may_be_on_margin | self._interval_ends()
-
-    def _multipliers(self) -> Floats:
-        """α, in the layout of ``scores``."""
-        multipliers = np.zeros_like(self.scores)
-        multipliers[self.model.support] = np.abs(self.model.dense_dual_coef.T)
-        return multipliers
-
-    def _lowest_exact_scores(self) -> Floats:
-        """The least that the exact optimum's y·f(x) is taken to be, in the layout of ``scores``.
-
-        The allowance follows the violation that the fit really left, which may be far below
-        ``tol``.
-        """
-        allowances = np.maximum(ERROR_PER_VIOLATION * self.violations, self.tol)
-        allowances = allowances[self.model.scheme.problem_numbers(self.labels)]
-        allowances *= length_factors(self.diagonal, self.model.support)[:, None]
-        return np.where(self.labels[:, None] >= 0, self.scores - allowances, np.inf)
-
-    def _interval_ends(self) -> Mask:
-        """The samples beyond the margin that fix the intercept where no free support vector does.
-
-        b then lies in the middle of an interval, which ends where the nearest sample would meet
-        its margin.
-        """
-        ends = np.zeros(self.scores.shape, bool)
-        if self.has_free_vector.all():
-            return ends
-        multipliers, all_lowest = self._multipliers(), self._lowest_exact_scores()
-        for number in np.flatnonzero(~self.has_free_vector).tolist():
-            rows, _, slots = self.model.scheme.problem(number, self.labels)
-            scores, lowest = self.scores[rows, slots], all_lowest[rows, slots]
-            half_width = (np.abs(scores - 1) + (scores - lowest)).min()
-            ends[rows, slots] = (multipliers[rows, slots] == 0) & (lowest <= 1 + half_width)
-        return ends
+        may_err = may_err | (np.bincount(labels + 1)[labels + 1] == 1)
+        n_kept, n_errors = (int((each & self.is_counted).sum()) for each in (is_kept, may_err))
+        return Proved(Counts(n_kept, n_errors, caveats), is_kept)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -167,15 +118,3 @@ class NuSvmRecord(SvmRecord):
         return replace(
             compression, n_learners=math.comb(self.n_given + n_classes - 1, self.n_given)
         )
-
-    def _interval_ends(self) -> Mask:
-        """Each class has an interval of its own, which ends at its nearest other sample."""
-        ends = np.zeros(self.scores.shape, bool)
-        multipliers, lowest = self._multipliers(), self._lowest_exact_scores()
-        for number in np.flatnonzero(~self.has_free_vector).tolist():
-            rows, signs, slots = self.model.scheme.problem(number, self.labels)
-            scores, is_other = self.scores[rows, slots], multipliers[rows, slots] == 0
-            allowances = scores - lowest[rows, slots]
-            for sign in 1, -1:
-                ends[rows, slots] |= may_be_nearest(scores, allowances, is_other & (signs == sign))
-        return ends

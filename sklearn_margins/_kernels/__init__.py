@@ -13,7 +13,7 @@ from .gram import Gram
 from .kernel import Kernel
 from .points import Layout, Points
 from .row_cache import RowCache
-from .training import fits_whole, shared_points, training_gram
+from .training import fits_whole, precise_gram, shared_points, training_gram
 from .weights import RowWeights
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "RowWeights",
     "fits_whole",
     "kernel_names",
+    "precise_gram",
     "resolve_gamma",
     "shared_points",
     "training_gram",

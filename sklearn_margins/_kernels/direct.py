@@ -63,6 +63,11 @@ def direct_diagonal(kernel: Kernel, X: Floats) -> Floats:
     return np.ones(len(X)) if kernel.is_distance_based else kernel.of_products((X * X).sum(axis=1))
 
 
+def direct_error(kernel: Kernel, n_features: int) -> float:
+    """As ``Gram.relative_error``: one sum, whose error a power multiplies by its degree."""
+    return float(np.finfo(np.float64).eps * (n_features + 16) * max(kernel.degree, 1))
+
+
 def padded_width(n_features: int) -> int:
     return (n_features + FEATURES_PER_PASS - 1) // FEATURES_PER_PASS * FEATURES_PER_PASS
 

@@ -102,6 +102,10 @@ class Expansion:
         return type(basis.points)(columns.widen(coef))
 
     @cached_property
+    def without_intercepts(self) -> "Expansion":
+        return Expansion(self.basis, self.weights, np.zeros(len(self.intercepts)), self._coef)
+
+    @cached_property
     def _projection(self) -> tuple[UsedColumns, Any]:
         """The columns in which some w is not zero, and those columns × functions."""
         columns = UsedColumns.of(self.coef)

@@ -1,5 +1,6 @@
 """Sources for the kernels that have a formula. They differ in how they get its arguments."""
 
+import math
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,13 @@ import numpy as np
 from .._runtime.arrays import Floats, Indices, spans
 from .._runtime.compile import compiled
 from .._runtime.threads import checkpoint, parallel_map
-from . import costs
+from . import costs, rounding
 from .features import Features
 from .formula_calls import address_of
 from .formulas import Formula, identity
 from .metrics import Entries, Metric, distances_to_one
 from .panels import make_scratch, sweep_panels
-from .points import CompressedPoints, DensePoints
+from .points import REMOTE, CompressedPoints, DensePoints
 from .side import Side
 from .source import MatrixSource, Source
 from .weights import RowWeights
@@ -103,6 +104,15 @@ class FormulaSource(Source):
             return super().rounding
         by_row, by_column = bound(self.left)
         return by_row, by_column if self.right is self.left else bound(self.right)[1]
+
+    @cached_property
+    def relative_error(self) -> float:
+        if not self.has_remote_pairs:
+            return rounding.in_float64(self.left)
+        # A value is of a sample that is not remote, or negligible, or redone from centred samples.
+        radius = math.sqrt(self.kernel.gamma * self.left.largest_squared_norm)
+        size = (self.left.longest_row + 16) * REMOTE + radius
+        return _ERROR_PER_PRODUCT * size + math.exp(_NEGLIGIBLE_EXPONENT)
 
     def _redo_remote_pairs(self, tile: Floats, rows: Indices, columns: Indices) -> None:
         """Redo, from differences, the expanded distances of close pairs far from the origin."""

@@ -84,6 +84,10 @@ class Gram:
         by_row, by_column = self._source.rounding
         return by_row[self._locate(None, 0)], by_column[self._locate(None, 1)]
 
+    def relative_error(self) -> float:
+        """A share s such that a float64 entry is within s·√(k(x, x) k(z, z)) of its exact value."""
+        return self._source.relative_error
+
     def diagonal(self) -> Floats:
         """k(z, z) for each column."""
         values = self._source.diagonal()[self._locate(None, 1)] + self.constant

@@ -71,6 +71,11 @@ class Kernel(NamedTuple):
         return self.family.argument.is_distance
 
     @property
+    def is_bounded(self) -> bool:
+        """Whether k(x, x) is known to be at most 1."""
+        return self.is_distance_based or self.is_normalized
+
+    @property
     def holds_constant(self) -> bool:
         """Whether its functions include a constant, or nearly do."""
         return self.is_distance_based or self.family.has_constant_feature(self)

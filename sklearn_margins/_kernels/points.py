@@ -157,7 +157,7 @@ class Layout:
             layout = cls.choose(X, centre)
             if argument is EXPANDED_DISTANCE and _has_many_remote(kernel, X, layout.origin):
                 # A code for a missing value, such as -9999, does this. Differences are exact.
-                return cls(layout.columns, np.zeros(X.shape[1]), compressed=False, for_panels=True)
+                return cls.for_differences(X)
             return layout
         # A metric always uses panels. Skipping zeros costs it extra work for each value, so few
         # features are no reason to. Plain differences do not cancel, and need no centring.
@@ -168,6 +168,11 @@ class Layout:
             for_panels=True,
             add_lengths=np.hypot if argument.metric().takes_root else np.add,
         )
+
+    @classmethod
+    def for_differences(cls, X: Floats) -> Self:
+        """For the RBF kernel on dense samples, without expanding their distances."""
+        return cls(UsedColumns.of(X), np.zeros(X.shape[1]), compressed=False, for_panels=True)
 
     @classmethod
     def choose(cls, X: Data, centre: bool, compress_few: bool = True) -> Self:

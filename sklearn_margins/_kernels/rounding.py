@@ -1,8 +1,8 @@
-"""Bounds on the error of kernel values that are computed in float32.
+"""Bounds on the error of kernel values that are computed in float32, and so in float64.
 
-Each function takes the samples in float32, and returns vectors r and c such that entry (i, j) is
-within rᵢ·cⱼ of its true value. Below, x is the row's sample, z is the column's, and u is the
-relative error of one rounding.
+Each function ``of_`` takes the samples in float32, and returns vectors r and c such that entry
+(i, j) is within rᵢ·cⱼ of its true value. Below, x is the row's sample, z is the column's, and u is
+the relative error of one rounding.
 """
 
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._runtime.arrays import Floats
-from .metrics import CLOSE_SHARE
+from .metrics import CLOSE_SHARE, GaussianExponent
 from .panels import MOST_STAGES
 
 if TYPE_CHECKING:
@@ -20,6 +20,23 @@ if TYPE_CHECKING:
 _UNIT = 1.01 * np.finfo(np.float32).eps / 2
 #: That one per cent covers ``of_distance`` as long as its bound is below this.
 LARGEST_DISTANCE_ERROR = 0.004
+_FLOAT64_SHARE = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
+
+
+def in_float64(side: "Side") -> float:
+    """The error of any entry among these samples, as a share of √(k(x, x) k(z, z)).
+
+    The same loops serve both precisions, so each bound below holds with the smaller u.
+    """
+    if side.kernel.is_linear or isinstance(side.metric, GaussianExponent):
+        # One sum of products, or of squares that cannot cancel, and at most one exponential.
+        return float(_FLOAT64_SHARE * _UNIT * (side.longest_row + 16))
+    if (bound := side.kernel.family.rounding) is None:
+        return np.inf
+    lengths = np.sqrt(side.ceilings(side.points.squared_norms))
+    by_row, by_column = (np.max(each / np.where(lengths, lengths, 1)) for each in bound(side))
+    share = float(_FLOAT64_SHARE * by_row * by_column)
+    return share if share <= LARGEST_DISTANCE_ERROR else np.inf
 
 
 def of_polynomial(side: "Side") -> tuple[Floats, Floats]:

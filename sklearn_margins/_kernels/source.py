@@ -19,6 +19,8 @@ from .weights import RowWeights
 
 # A user's function gives a diagonal only as part of a square, so the squares are kept small.
 _DIAGONAL_BLOCK = 32
+# A user's values are taken to be right to fourteen digits.
+_GIVEN_ERROR = 1e-14
 
 
 class Source(ABC):
@@ -74,6 +76,11 @@ class Source(ABC):
     def rounding(self) -> tuple[Floats, Floats]:
         """See ``Gram.rounding``."""
         return np.zeros(self.shape[0]), np.zeros(self.shape[1])
+
+    @cached_property
+    def relative_error(self) -> float:
+        """See ``Gram.relative_error``. Of a user's values, this can only be assumed."""
+        return _GIVEN_ERROR
 
 
 class MatrixSource(Source):
@@ -160,6 +167,11 @@ class NormalizedSource(Source):
         # Doubling covers the scaling's own four roundings: the inner bound has at least eight.
         by_row, by_column = self.inner.rounding
         return by_row * self.row_scales, 2 * by_column * self.column_scales
+
+    @cached_property
+    def relative_error(self) -> float:
+        # The entry has the inner error, the two scales have half of it each, and then they round.
+        return 3 * self.inner.relative_error
 
 
 def unit_scales(diagonal: Floats) -> Floats:

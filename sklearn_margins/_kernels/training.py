@@ -1,13 +1,19 @@
 """Grams of the training samples."""
 
+import scipy.sparse as sp
+
 from .._runtime.arrays import Data, count_rows
 from .._runtime.memory import affordable
 from .costs import STORED_ENTRY
 from .factory import Samples, make_source
+from .families import EXPANDED_DISTANCE
 from .formula_source import formula_source
 from .gram import Gram
 from .kernel import Kernel
-from .points import Points
+from .points import Layout, Points
+
+# Ten roundings, for each one that differences would make.
+_LOST_DIGIT = 1e-15
 
 
 def training_gram(
@@ -25,6 +31,16 @@ def training_gram(
     """
     samples = Samples(kernel, X, points=points)
     return Gram(make_source(samples, samples, fits_whole(X, cache_bytes), covariance))
+
+
+def precise_gram(kernel: Kernel, X: Data, cache_bytes: float) -> Gram:
+    """The same, with RBF values from differences if expanded distances would lose a digit more."""
+    gram = training_gram(kernel, X, cache_bytes)
+    if kernel.family.argument is not EXPANDED_DISTANCE or sp.issparse(X):
+        return gram
+    if gram.relative_error() < _LOST_DIGIT * (X.shape[1] + 16):
+        return gram
+    return training_gram(kernel, X, cache_bytes, Layout.for_differences(X).arrange(X))
 
 
 def shared_points(kernel: Kernel, X: Data, cache_bytes: float) -> tuple[Points, int]:

@@ -56,7 +56,6 @@ class CellProof(NamedTuple):
     #: The positions of its stable compression set among all the samples.
     kept: Indices
     caveats: tuple[Caveat, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 class CellOutcome(NamedTuple):
@@ -179,4 +178,4 @@ def _proof(record: TrainingRecord, positions: Indices, originals: Indices) -> Ce
     caveats += [*compression.caveats, *compression.leave_one_out_caveats]
     if record.n_given < len(positions) and not isinstance(record, SvmRecord):
         caveats.append(_MERGED)
-    return CellProof(positions[is_kept[originals]], tuple(caveats), compression.notes)
+    return CellProof(positions[is_kept[originals]], tuple(caveats))

@@ -110,7 +110,6 @@ def fit_whole(options: LocalOptions, block: Block) -> LocalFit:
         n_counted=inner.n_samples,
         n_kept=None,
         compression_caveats=(),
-        compression_notes=(),
         provenance=inner.provenance,
     )
     params = [getattr(estimator, "best_params_", {})]
@@ -238,19 +237,13 @@ def _unite_proofs(
     proofs = [outcome.proof for outcome in outcomes if outcome.proof]
     # A search reads all of a cell's samples, although its winner does not.
     if len(proofs) < len(outcomes) or isinstance(estimator, MaxMarginSVCCV | BayesPointClassifier):
-        return {"n_kept": None, "compression_caveats": (), "compression_notes": ()}
+        return {"n_kept": None, "compression_caveats": ()}
     is_kept = np.zeros(n_rows, bool)
     for proof in proofs:
         is_kept[proof.kept] = True
     is_kept[setup_rows] = False
     caveats = dict.fromkeys(caveat for proof in proofs for caveat in proof.caveats)
-    # A first note states a hypothesis. Any later ones are about their own cell's figures.
-    notes = dict.fromkeys(proof.notes[0] for proof in proofs if proof.notes)
-    return {
-        "n_kept": int(np.count_nonzero(is_kept)),
-        "compression_caveats": tuple(caveats),
-        "compression_notes": tuple(notes),
-    }
+    return {"n_kept": int(np.count_nonzero(is_kept)), "compression_caveats": tuple(caveats)}
 
 
 def _shared_gamma(template: Any) -> float | None:

@@ -5,6 +5,7 @@ a ``DualSolution``. Start reading at that method. The modules, from the top down
 
     classification   the classifier on top of the solver, which itself knows nothing of labels
     formulations     the duals of regression and of the one-class SVM
+    proof            which samples the exact optimum can depend on, for the compression bounds
     few_points       a shortcut past the solver, for those duals if they are small
     solver           the phases of a solve, and when it stops
     decomposition    the working-set method, whose loops are in smo, working_set and optimality

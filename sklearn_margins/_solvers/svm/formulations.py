@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime.arrays import Floats
+from .precision import EPS
 from .problem import DualProblem, fill_in_turn
 
 # ``tol`` is in the units of f, as in libsvm, while f has a size between 1 and these. Beyond that
@@ -14,6 +15,8 @@ from .problem import DualProblem, fill_in_turn
 _LARGEST_TARGET, _LARGEST_RARE_TARGET, _LARGEST_DENSITY = 1e3, 1e6, 1e5
 # However small C is, f is resolved no more finely than if it had this share of the targets' size.
 _LEAST_REACH = 1e-6
+# A mean distance above this multiple of the median is not believed.
+_MEANS_PER_MEDIAN = 4
 # SMO ranks gradients in float32, which ends at 3e38.
 _FARTHEST_TARGET = 1e30
 
@@ -30,6 +33,8 @@ class Formulation(NamedTuple):
     tol_factor: float
     #: The number of coefficients for each sample. The first of each sample's come first.
     n_copies: int
+    #: What centring and shifting have rounded off the targets, at most.
+    target_errors: Floats | float = 0.0
 
 
 def epsilon_regression(
@@ -58,17 +63,22 @@ def epsilon_regression(
         np.concatenate([bounds, zeros]),
         total=0.0,
     )
-    return Formulation(problem, np.zeros(2 * len(y)), unit, centre, tol_unit / unit, n_copies=2)
+    errors = np.tile(EPS * (np.abs(values) + half_width), 2)
+    return Formulation(problem, np.zeros(2 * len(y)), unit, centre, tol_unit / unit, 2, errors)
 
 
 def nu_regression(y: Floats, upper_bounds: Floats, nu: float, typical_value: float) -> Formulation:
     """The tube has no width of its own. The solver's shift becomes its half-width."""
+    mass, heaviest = nu * float(upper_bounds.sum()), upper_bounds.argmax()
+    others = float(np.delete(upper_bounds, heaviest).sum())
+    if upper_bounds[heaviest] > 2 * others > 0:
+        # The sum is 0, so it can use no more than the others have. Any further mass would only
+        # make its two coefficients grow and cancel, and take the digits of f with them.
+        upper_bounds, mass = np.minimum(upper_bounds, 2 * others), min(mass, 3 * others)
     plain = epsilon_regression(y, upper_bounds, 0.0, typical_value)
-    bounds = plain.problem.upper[: len(y)]
-    mass = nu * float(bounds.sum())
-    half = fill_in_turn(
-        bounds, mass / 2
-    )  # The two coefficients of a sample cancel, so f starts at 0.
+    mass /= plain.unit
+    # The two coefficients of a sample cancel, so f starts at 0.
+    half = fill_in_turn(plain.problem.upper[: len(y)], mass / 2)
     return plain._replace(
         problem=plain.problem._replace(mass=mass), start=np.concatenate([half, -half])
     )
@@ -93,15 +103,16 @@ def typical_size(diagonal: Floats) -> float:
 def _measure_targets(distances: Floats, reach: float, epsilon: float) -> tuple[float, float]:
     """The likely size of f, and the unit of ``tol``, from the targets' distances from their median.
 
-    No f can get further from there than its ``reach``. Only a small mean distance makes ``tol``
-    finer, and only a large median makes it coarser. So neither outliers nor a crowd of nearly
-    equal targets can mislead it.
+    No f can get further from there than its ``reach``. A small mean distance makes ``tol`` finer,
+    and only a large median makes it coarser. A mean far above the median may be due to a code for
+    a missing value, so the finer ``tol`` of the median is taken, as far as float64 allows.
     """
     typical = _median(distances)
     reach = max(reach, _LEAST_REACH * typical)
     typical, rare = min(typical, reach), min(_median(distances[distances > 0]), reach)
     mean = float(np.minimum(distances, reach).mean())
-    finer = min(max(mean, epsilon), 1.0) or 1.0
+    usual = min(mean, max(_MEANS_PER_MEDIAN * rare, _LEAST_REACH * mean))
+    finer = min(max(usual, epsilon), 1.0) or 1.0
     tol_unit = finer * max(typical / _LARGEST_TARGET, rare / _LARGEST_RARE_TARGET, 1.0)
     return max(min(mean, rare), tol_unit), tol_unit
 

@@ -31,11 +31,10 @@ def find_violation(
 
 
 @allocation_free
-def find_intercept(gradient: Floats, a: Floats, lower: Floats, upper: Floats) -> tuple[float, bool]:
-    """The intercept, and whether the coefficients determine it.
+def find_intercept(gradient: Floats, a: Floats, lower: Floats, upper: Floats) -> float:
+    """The mean gradient of the free coefficients.
 
-    It is the mean gradient of the free coefficients. If there is none, any value in an interval is
-    optimal, and this is its middle.
+    If there is none, any value in an interval is optimal, and this is its middle.
     """
     largest, total, n_free, top, bottom = 0.0, 0.0, 0, -np.inf, np.inf
     for t in range(len(a)):
@@ -50,9 +49,9 @@ def find_intercept(gradient: Floats, a: Floats, lower: Floats, upper: Floats) ->
         elif may_fall:
             bottom = min(bottom, gradient[t])
     if n_free:
-        return total / n_free, True
+        return total / n_free
     middle = _middle(top, bottom)
-    return middle if np.isfinite(middle) else 0.0, False
+    return middle if np.isfinite(middle) else 0.0
 
 
 @inlined

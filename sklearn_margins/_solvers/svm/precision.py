@@ -9,6 +9,7 @@ from ..._runtime.arrays import Floats, Indices
 from ..._runtime.compile import allocation_free
 from .costs import explicit_features
 from .problem import DualProblem
+from .solution import DualSolution
 from .state import DualState
 
 EPS = float(np.finfo(np.float64).eps)
@@ -18,9 +19,6 @@ TINY = 1e-100
 NEGLIGIBLE = 1e-10
 #: The finest violation that is asked of float32, whose values have about seven digits.
 FLOAT32_TOL = 1e-4
-#: How far f may be from the exact optimum's near the margin, as a multiple of the violation.
-#: It is measured, by ``benchmarks/compression_set.py``: typically 0.5, and rarely above 5.
-ERROR_PER_VIOLATION = 20
 
 # Past this |aᵢ|·k(xᵢ, xᵢ), a hundred roundings in Σ aᵢk(xᵢ, x) are as large as a target. The limit
 # is set for a typical point, and a point with a far larger k(x, x) may exceed it tenfold.
@@ -36,6 +34,8 @@ _DRIFT_SHARE = 0.1
 _VISIBLE_ERROR = 1e-3
 # Plain SMO gives a problem up unless rounding in f is below this share of tol, and of a target.
 _ROUNDING_SHARE, _MOST_ROUNDING = 0.01, 1e-8
+# Points within this multiple of tol of a violation get their gradient in float64 too.
+_NEAR_VIOLATION = 20
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -70,6 +70,14 @@ class Precision:
         """About how far updates in float64 may have taken the gradient from its true value."""
         size = max(state.path_length, np.abs(state.coefficients).sum())
         return float(EPS * size * self._largest_value)
+
+    def most_drift(self, solution: DualSolution) -> float:
+        """A proven limit on the same."""
+        if not solution.path_length:
+            return 0.0
+        n_terms = solution.n_updates + 2 * len(self.diagonal)
+        size = (solution.path_length + np.abs(solution.coefficients).sum()) * self._largest_value
+        return float((self.gram.relative_error() + n_terms * EPS) * (1 + size))
 
     def evaluation_errors(self, coefficients: Floats, w: Floats | None) -> Floats:
         """The likely error of computing f afresh at each point, in float64."""
@@ -116,15 +124,11 @@ class Precision:
 
 
 def _points_in_question(state: DualState, tol: float) -> Indices:
-    """Of the points with a float32 error, the support vectors and those that could become one.
-
-    That includes any point that the exact optimum may have on its margin, since the compression
-    bounds count those.
-    """
+    """Of the points with a float32 error, the support vectors and those that could become one."""
     targets, lower, upper, *_ = state.problem
     gradient, error = state.levelled_gradient(), state.rounding_error
     top, bottom = state.extremes()
-    threshold = min(top - bottom, 0) - ERROR_PER_VIOLATION * tol
+    threshold = min(top - bottom, 0) - _NEAR_VIOLATION * tol
     # A point that is left out violates nothing, but its gradient gives its held-out value. So it
     # is checked as if its coefficient could follow its target.
     left_out = lower == upper

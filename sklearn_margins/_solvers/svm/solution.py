@@ -32,10 +32,12 @@ class DualSolution:
     intercept: float
     #: The multiplier of the constraint on the mass, or 0 if there is none.
     shift: float
-    #: False if the intercept is the middle of an interval, since no free coefficient fixes it.
-    has_free: bool
     #: targets − Ka. Entries too far from the intercept to matter may rest on float32 values.
     gradient: Floats
+    #: As in ``DualState``. With the steps of all its problems, they limit the gradient's error.
+    rounding_error: Floats
+    path_length: float
+    n_updates: int
     #: The weights of a linear model, which may be more exact than its coefficients.
     w: Floats | None
     violation: float

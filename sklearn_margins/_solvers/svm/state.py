@@ -31,13 +31,15 @@ class DualState:
         self.path_length = 0.0
         #: A linear model's weights, while the gradient is the one computed from them.
         self.w: Floats | None = None
-        self.n_steps = 0
+        #: The steps in this problem, and in those before it.
+        self.n_steps = self.n_earlier_steps = 0
 
     def switch_to(self, problem: DualProblem, has_infinite_bounds: bool) -> None:
         """Take on another problem. The coefficients stay, even if they are not feasible in it."""
         if problem is self.problem:  # Its steps go on counting.
             return
         self.gradient += problem.targets - self.problem.targets
+        self.n_earlier_steps += self.n_steps
         self.problem, self.has_infinite_bounds, self.n_steps = problem, has_infinite_bounds, 0
 
     def copy(self) -> "DualState":
@@ -73,19 +75,18 @@ class DualState:
         """Which coefficients are strictly between their bounds."""
         return (self.coefficients > self.problem.lower) & (self.coefficients < self.problem.upper)
 
-    def multipliers(self) -> tuple[float, float, bool]:
-        """The intercept, the shift, and whether free coefficients determine them."""
+    def multipliers(self) -> tuple[float, float]:
+        """The intercept and the shift."""
         problem, gradient, a = self.problem, self.gradient, self.coefficients
         if problem.total is None:
-            return 0.0, 0.0, True
+            return 0.0, 0.0
         if problem.mass is None:
-            intercept, has_free = find_intercept(gradient, a, problem.lower, problem.upper)
-            return intercept, 0.0, has_free
-        (high, is_high_fixed), (low, is_low_fixed) = (
+            return find_intercept(gradient, a, problem.lower, problem.upper), 0.0
+        high, low = (
             find_intercept(gradient[own], a[own], side.lower, side.upper)
             for own, side in problem.by_side()
         )
-        return (high + low) / 2, (high - low) / 2, is_high_fixed and is_low_fixed
+        return (high + low) / 2, (high - low) / 2
 
     def dual_objective(self) -> float:
         return float(0.5 * self.coefficients @ (self.problem.targets + self.gradient))
@@ -93,7 +94,7 @@ class DualState:
     def primal_objective(self) -> float:
         """½‖w‖² plus the loss, in which the bounds are the prices of missing a target."""
         targets, lower, upper, total, mass = self.problem
-        intercept, shift, _ = self.multipliers()
+        intercept, shift = self.multipliers()
         residuals = self.gradient - intercept - shift * self.problem.sides
         loss = np.where(residuals > 0, upper, lower) @ residuals
         loss += intercept * (total or 0.0) + shift * (mass or 0.0)
@@ -111,14 +112,16 @@ class DualState:
 
     def solution(self, status: Status) -> DualSolution:
         """The state as a value, which later moves leave alone."""
-        intercept, shift, has_free = self.multipliers()
+        intercept, shift = self.multipliers()
         return DualSolution(
             problem=self.problem,
             coefficients=self.coefficients.copy(),
             intercept=intercept,
             shift=shift,
-            has_free=has_free,
             gradient=self.gradient.copy(),
+            rounding_error=self.rounding_error.copy(),
+            path_length=self.path_length,
+            n_updates=self.n_earlier_steps + self.n_steps,
             w=self.w,
             violation=self.violation(),
             n_steps=self.n_steps,
@@ -153,12 +156,10 @@ class DualState:
         self.coefficients = np.clip(self.coefficients * factor, lower, upper)
         self.gradient = targets - factor * (targets - self.gradient)
         self.w = None if self.w is None else self.w * factor
+        self.rounding_error = factor * self.rounding_error
+        self.path_length *= factor
 
     def rescale(self, factor: float) -> None:
         """Multiply the function by a factor, and the problem's bounds and sums with it."""
         self.problem = self.problem.scaled(factor)
         self.stretch(factor)
-        self.rounding_error, self.path_length = (
-            factor * self.rounding_error,
-            factor * self.path_length,
-        )

@@ -19,6 +19,8 @@ class MarginSolution:
     intercept: float
     #: y·f(x) for each sample.
     scores: Floats
+    #: A limit on the errors that the solver's updates have left in those.
+    score_errors: Floats | float
     #: ‖w‖², which is negative only for an indefinite kernel.
     squared_norm: float
     #: The weights, for a linear kernel.
@@ -28,11 +30,6 @@ class MarginSolution:
     #: How far the objective may be above the optimum, with an allowance for rounding.
     duality_gap: float
     violation: float
-    #: Whether a free support vector fixes the intercept.
-    has_free: bool
-    #: How far the free coefficients could fall in all, and how far rise, if the one that could go
-    #: furthest were taken away. The leave-one-out bound needs it.
-    free_capacity: tuple[float, float]
     n_steps: int
     status: Status
 
@@ -43,13 +40,12 @@ class MarginSolution:
             coefficients=np.zeros(n_samples),
             intercept=sign,
             scores=np.ones(n_samples),
+            score_errors=0.0,
             squared_norm=0.0,
             w=None,
             objective=0.0,
             duality_gap=0.0,
             violation=0.0,
-            has_free=True,
-            free_capacity=(0.0, 0.0),
             n_steps=0,
             status=Status.CONVERGED,
         )
@@ -69,13 +65,12 @@ def describe(dual: DualSolution, upper_bounds: Floats, precision: Precision) -> 
         coefficients=a,
         intercept=dual.intercept,
         scores=scores,
+        score_errors=dual.rounding_error + precision.most_drift(dual),
         squared_norm=squared_norm,
         w=w,
         objective=0.5 * squared_norm + loss,
         duality_gap=max(gap, 0.0),
         violation=dual.violation,
-        has_free=dual.has_free,
-        free_capacity=free_capacity(a, lower, upper),
         n_steps=dual.n_steps,
         status=dual.status,
     )
@@ -112,18 +107,6 @@ def measure_hinge(
         price = limits[t] if np.isinf(prices[t]) else prices[t]
         gap += abs(a[t]) * (excess + errors[t]) + price * hidden_slack
     return squared_norm, loss, gap + loss + abs(intercept * total)
-
-
-@allocation_free
-def free_capacity(a: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
-    """See ``MarginSolution``. The largest distance is kept apart, so that nothing cancels."""
-    fall = rise = largest_fall = largest_rise = 0.0
-    for t in range(len(a)):
-        if lower[t] < a[t] < upper[t]:
-            down, up = a[t] - lower[t], upper[t] - a[t]
-            fall, largest_fall = fall + min(down, largest_fall), max(down, largest_fall)
-            rise, largest_rise = rise + min(up, largest_rise), max(up, largest_rise)
-    return fall, rise
 
 
 @allocation_free

@@ -59,7 +59,7 @@ def solve_for_nu(solver: MarginSolver, weights: Floats, nu: float) -> tuple[Marg
         return describe(stopped, upper_bounds, dual.precision), C
     last = solver.solve(upper_bounds)  # Unless there was no margin, this takes no step.
     status = last.status if status is Status.CONVERGED else status
-    last = replace(last, n_steps=n_steps + last.n_steps, status=status, has_free=solution.has_free)
+    last = replace(last, n_steps=n_steps + last.n_steps, status=status)
     return last, C
 
 

@@ -18,7 +18,7 @@ from ..precision import EPS, SAFETY, TINY, is_rounding_negligible
 from ..smo import line_of, optimise_coordinates, optimise_pairs, optimise_sides
 from ..solver import POLISH_STEPS_PER_POINT, POLISH_TOL
 from .cross_validation import FINENESS, FLAT, N_FOLDS, NEARLY_FLAT, fold_tol
-from .hinge import free_capacity, measure_hinge, spread_of
+from .hinge import measure_hinge, spread_of
 from .margin import TOL_BEFORE_STRETCH, has_needless_slack, stretch_factor
 from .nu import FIRST_MASS, LAST_TOL_SHARE, LEAST_MARGIN, ROUGH_TOL, mass_for
 from .platt import fit_sigmoid
@@ -31,13 +31,10 @@ FIGURES = np.dtype(
         ("objective", float),
         ("duality_gap", float),
         ("violation", float),
-        ("fall_capacity", float),
-        ("rise_capacity", float),
         ("C", float),
         ("slope", float),
         ("offset", float),
         ("n_steps", np.int64),
-        ("has_free", bool),
         ("is_solved", bool),
     ],
     align=True,
@@ -98,9 +95,9 @@ def solve_small(
     state = gradient, a, lower, upper
 
     out.is_solved = False  # and so it stays, at every early return
-    out.n_steps, has_free_sides = 0, True
+    out.n_steps = 0
     if nu is not None:
-        out.n_steps, has_free_sides = _reach_nu(problem, nu, goal, state)
+        out.n_steps = _reach_nu(problem, nu, goal, state)
     out.n_steps += _descend(problem, fixed_intercept, state, tol, goal.max_steps - out.n_steps)
     if out.n_steps >= goal.max_steps:
         return
@@ -111,8 +108,7 @@ def solve_small(
     if not is_rounding_negligible(error, tol):
         return
 
-    intercept, out.has_free = find_intercept(*state) if has_intercept else (0.0, True)
-    out.intercept = intercept
+    out.intercept = find_intercept(*state) if has_intercept else 0.0
     _measure(problem, state, errors, scores, out)
 
     if has_needless_slack(a, upper_bounds, out.duality_gap, out.squared_norm, tol):
@@ -120,20 +116,20 @@ def solve_small(
         out.n_steps += _descend(
             problem, fixed_intercept, state, TOL_BEFORE_STRETCH * tol, goal.max_steps - out.n_steps
         )
-        intercept, out.has_free = find_intercept(*state) if has_intercept else (0.0, True)
+        intercept = find_intercept(*state) if has_intercept else 0.0
         least_score = np.inf
         for t in range(n):
             least_score = min(least_score, 1 + signs[t] * (intercept - gradient[t]))
         factor = stretch_factor(least_score, error, tol)
         for t in range(n):
-            a[t], gradient[t] = factor * a[t], signs[t] - factor * (signs[t] - gradient[t])
+            a[t] *= factor
             if abs(a[t]) >= upper_bounds[t]:
                 return
+        _recompute_gradient(problem, a, gradient, errors)
         out.intercept = factor * intercept
         _measure(problem, state, errors, scores, out)
-    out.fall_capacity, out.rise_capacity = free_capacity(a, lower, upper)
     out.violation = find_violation(gradient, a, lower, upper, has_intercept)
-    out.has_free, out.is_solved = out.has_free and has_free_sides, out.violation < tol
+    out.is_solved = out.violation < tol
 
 
 @inlined
@@ -189,7 +185,7 @@ def calibrate_small(
         if _descend(problem, fixed_intercept, state, tol, max_steps) >= max_steps:
             out.is_solved = False
             return
-        intercept = 0.0 if fixed_intercept is not None else find_intercept(*state)[0]
+        intercept = 0.0 if fixed_intercept is not None else find_intercept(*state)
         for t in range(n):
             if calibration.folds[members[t]] == fold:
                 held_out[t] = signs[t] - gradient[t] + intercept
@@ -213,10 +209,10 @@ def _descend(
 
 
 @inlined
-def _reach_nu(problem: SmallProblem, nu: float, goal: Goal, state: _State) -> tuple[int, bool]:
-    """As ``solve_for_nu``. Return the steps, and whether both classes have a free coefficient.
+def _reach_nu(problem: SmallProblem, nu: float, goal: Goal, state: _State) -> int:
+    """As ``solve_for_nu``. Return the steps, which are the goal's limit if the search failed.
 
-    The steps are the goal's limit if the search failed. Each class's samples must lie together.
+    Each class's samples must lie together.
     """
     K, rows, diagonal, signs = problem.K, problem.rows, problem.diagonal, problem.signs
     gradient, a, lower, upper = state
@@ -241,10 +237,10 @@ def _reach_nu(problem: SmallProblem, nu: float, goal: Goal, state: _State) -> tu
         n_steps += optimise_sides(
             K, rows, diagonal, gradient, a, lower, upper, tol, limit - n_steps, problem.scratch
         )
-        first, is_first_free = find_intercept(
+        first = find_intercept(
             gradient[:n_first], a[:n_first], lower[:n_first], upper[:n_first]
         )
-        second, is_second_free = find_intercept(
+        second = find_intercept(
             gradient[n_first:], a[n_first:], lower[n_first:], upper[n_first:]
         )
         margin = 1 - signs[0] * (first - second) / 2
@@ -258,8 +254,8 @@ def _reach_nu(problem: SmallProblem, nu: float, goal: Goal, state: _State) -> tu
         elif n <= goal.most_polished and tol > POLISH_TOL:
             tol, limit = POLISH_TOL, min(n_steps + POLISH_STEPS_PER_POINT * n, limit)
         else:
-            return n_steps, is_first_free and is_second_free
-    return goal.max_steps, False
+            return n_steps
+    return goal.max_steps
 
 
 @inlined

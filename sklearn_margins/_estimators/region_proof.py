@@ -1,0 +1,88 @@
+"""Refine a tube or a one-class boundary, and find how much wider it must be for the bounds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels import Gram, Kernel, Layout
+from .._runtime.arrays import Floats, Mask
+from .._solvers.svm import DualSolution, Status
+from .._solvers.svm.formulations import Formulation
+from .._solvers.svm.precision import EPS
+from .._solvers.svm.proof import Evaluator, prove
+
+# The bounds are not worth a region that is wider by more than this share of the size of f.
+_MOST_WIDENING = 0.02
+
+
+class Region(NamedTuple):
+    """A solution in the solver's units. A linear one is centred on its layout's origin."""
+
+    coefficients: Floats  #: one for each sample
+    w: Floats | None
+    intercept: float
+    shift: float
+    #: By how much each edge must move outwards, so that the region holds the exact one.
+    widening: float
+    #: The samples that the exact optimum may depend on. None if that could not be proved.
+    is_kept: Mask | None
+    #: Whether the exact w may have nothing in it but a constant.
+    may_be_flat: bool = False
+
+    @classmethod
+    def unproved(cls, solution: DualSolution, n_copies: int, rounding: float) -> "Region":
+        """It is only so much wider that the samples on its edge are inside."""
+        coefficients = solution.coefficients.reshape(n_copies, -1).sum(axis=0)
+        is_solved = solution.status is Status.CONVERGED
+        widening = rounding + (max(solution.violation, 0.0) if is_solved else 0.0)
+        return cls(coefficients, solution.w, solution.intercept, solution.shift, widening, None)
+
+
+def prove_region(
+    formulation: Formulation,
+    solution: DualSolution,
+    kernel: Kernel,
+    gram: Gram,
+    layout: Layout | None,
+    cache_bytes: float,
+) -> Region:
+    """``gram`` is centred on the ``layout`` of a linear kernel, and ``solution`` need not be."""
+    problem = formulation.problem
+    evaluator = Evaluator(gram, problem.targets, formulation.target_errors)
+    start = evaluator.at(np.clip(solution.coefficients, problem.lower, problem.upper))
+    may_refine = solution.status in (Status.CONVERGED, Status.STALLED)
+    proof = prove(evaluator, problem, start, cache_bytes, may_refine)
+    iterate, intercept, shift = proof.iterate, proof.intercept, proof.shift
+    a, w, violation, distance = iterate.coefficients, iterate.w, proof.violation, proof.radius
+    if solution.w is not None and solution.violation < violation:
+        # The solver's own w is better than any that its coefficients give.
+        distance += float(np.linalg.norm(solution.w - w))
+        a, w, violation = solution.coefficients, solution.w, max(solution.violation, 0.0)
+        intercept, shift = solution.intercept, solution.shift
+
+    offset = float(np.linalg.norm(layout.origin)) if layout else 0.0
+    lengths = evaluator.lengths + 2 * offset
+    # What predicting may get wrong at a sample of length 1, and in adding the intercept.
+    error = evaluator.evaluation_error(a) if w is None else _error_of_product(w)
+    constant = abs(formulation.centre) / formulation.unit + abs(intercept) + abs(shift)
+    rounding = 2 * EPS * constant + math.ulp(0.0)
+
+    widening = (distance + error) * lengths.max() + proof.shortfall(intercept, shift) + rounding
+    is_kept: Mask | None = proof.is_kept
+    size = max(abs(intercept), 1.0) if formulation.n_copies == 1 else max(shift, 1.0)
+    if proof.is_kept.all() or not widening <= _MOST_WIDENING * size:
+        is_kept = proof.is_kept if proof.is_kept.all() else None
+        widening = rounding + 2 * error * lengths[a != 0].max(initial=0.0)
+        widening += 2 * violation if may_refine else 0.0
+
+    # Σa is fixed, and so is its part in the constant coordinate of a polynomial kernel.
+    may_be_flat = False
+    if formulation.n_copies == 1 and kernel.dimension(1) and may_refine:
+        constant = 0.0 if kernel.is_normalized else a.sum() ** 2 * kernel.of_products(0.0)
+        may_be_flat = -a @ iterate.gradient - constant <= proof.radius**2 + 2 * a @ iterate.errors
+    return Region(evaluator.by_sample(a), w, intercept, shift, widening, is_kept, may_be_flat)
+
+
+def _error_of_product(w: Floats) -> float:
+    return float((np.count_nonzero(w) + 4) * EPS * np.linalg.norm(w))

@@ -1,0 +1,149 @@
+"""Prove a support vector classifier's compression set, from the samples near its margin."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._kernels import Gram, Layout, precise_gram, training_gram
+from .._runtime.arrays import Data, Floats, Indices, Mask
+from .._runtime.threads import parallel_map
+from .._solvers.svm import DualProblem
+from .._solvers.svm.classification import classification_problem, may_err_if_left_out
+from .._solvers.svm.precision import EPS
+from .._solvers.svm.proof import Evaluator, prove
+from .classifier import FittedClassifier
+
+# So many problems share the cache. A solver's path depends on its share, so the threads may not.
+_AT_ONCE = 8
+
+
+class Clearance(NamedTuple):
+    """How far beyond the margin the samples outside a band lie, for each binary problem."""
+
+    least: Floats  #: a lower limit on y·f(x) − 1
+    least_relative: Floats  #: on that divided by √k(x, x)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Band:
+    """The training samples that a proof needs: the support vectors, and those nearest to them."""
+
+    #: Their positions in the X given to ``fit``, and their weights.
+    rows: Indices
+    weights: Floats
+    #: Without a ``clearance``, all the samples. With one, those that follow the support vectors.
+    samples: Data
+    clearance: Clearance | None = None
+    cache_bytes: float
+    n_threads: int
+
+
+class Prices(NamedTuple):
+    """What the dual problems are made from, beside the samples and their weights."""
+
+    #: For each binary problem, the factor on the weights.
+    Cs: Floats
+    #: For a ν form, each problem's Σα if its C were 1.
+    masses: Floats | None = None
+
+
+class Verdict(NamedTuple):
+    """Each mask has an entry for each sample given to ``fit``."""
+
+    #: The samples that some optimum may have on or inside its margin.
+    is_kept: Mask
+    #: Those of them that may be misclassified when they are left out.
+    may_err: Mask
+    #: How far the fitted f may be from an exact one. Up to 1, its errors lie inside that margin.
+    deviation: float
+
+
+def prove_classifier(
+    model: FittedClassifier, labels: Indices, diagonal: Floats, band: Band, prices: Prices
+) -> Verdict:
+    """``labels`` and ``diagonal`` are for all the samples given to ``fit``."""
+    prover = _Prover(model, labels, diagonal, band, prices)
+    is_kept, may_err = np.zeros((2, len(labels)), bool)
+    results = parallel_map(prover.prove, range(model.scheme.n_problems), _AT_ONCE)
+    for kept, erring, _ in results:
+        is_kept[kept], may_err[erring] = True, True
+    return Verdict(is_kept, may_err, float(np.max([deviation for *_, deviation in results])))
+
+
+class _Prover:
+    def __init__(
+        self, model: FittedClassifier, labels: Indices, diagonal: Floats, band: Band, prices: Prices
+    ) -> None:
+        self.model, self.band, self.prices = model, band, prices
+        self.labels, self.longest = labels[band.rows], math.sqrt(diagonal.max())
+        self.gram, self.layout = self._gram()
+        places = np.zeros(len(labels), np.int64)
+        places[band.rows] = np.arange(len(band.rows))
+        self.coefficients = np.zeros((len(band.rows), model.scheme.n_slots))
+        self.coefficients[places[model.support]] = model.dense_dual_coef.T
+        self.coef = self.layout and self.layout.columns.narrow(model.expansion.coef)
+
+    def prove(self, number: int) -> tuple[Indices, Indices, float]:
+        """The positions of the problem's kept samples and possible errors, and its deviation."""
+        places, signs, slots = own = self.model.scheme.problem(number, self.labels)
+        rows = self.band.rows[places]
+        if own.only_sign is not None:
+            return rows, rows, 0.0
+        problem, unit = self._problem(number, signs, self.band.weights[places])
+        evaluator = Evaluator(self.gram.restrict(places), problem.targets)
+        fitted = np.clip(unit * self.coefficients[places, slots], problem.lower, problem.upper)
+        start = evaluator.at(fitted)
+        proof = prove(evaluator, problem, start, self.band.cache_bytes / _AT_ONCE)
+
+        # The fitted f is within distance·‖x‖ + offset of the exact one, but for its intercept.
+        intercept, offset = unit * float(self.model.intercepts[number]), 0.0
+        if self.layout is None:
+            distance = evaluator.distance(start, proof.iterate) + evaluator.evaluation_error(fitted)
+            distance += proof.radius
+        else:
+            w, origin = unit * _as_vector(self.coef[[number]]), self.layout.origin
+            rounding = (len(w) + 4) * EPS * float(np.linalg.norm(w))
+            distance = float(np.linalg.norm(w - proof.iterate.w)) + rounding + proof.radius
+            intercept, offset = intercept + w @ origin, distance * float(np.linalg.norm(origin))
+        if not math.isfinite(distance):
+            return rows, rows, math.inf
+        deviation = distance * self.longest + offset + proof.shortfall(intercept)
+        if clearance := self.band.clearance:
+            least, least_relative = (float(each[number]) for each in clearance)
+            offset += proof.excess(intercept)
+            if not (least > 0 and offset / least + distance / least_relative < unit):
+                deviation = math.inf  # Samples outside the band may matter too.
+
+        may_err = proof.is_kept
+        if problem.mass is None:
+            # ‖φ(x) − φ(z)‖² = k(x, x) + k(z, z) − 2k(x, z), and a distance kernel is never negative.
+            diameter = self.longest * math.sqrt(2 if self.model.kernel.is_distance_based else 4)
+            may_err = may_err & may_err_if_left_out(problem, proof, diameter)
+        return rows[proof.is_kept], rows[may_err], deviation / unit
+
+    def _problem(self, number: int, signs: Floats, weights: Floats) -> tuple[DualProblem, float]:
+        """The dual, and its margin. A ν form is scaled by a power of two, which rounds nothing."""
+        C, masses = float(self.prices.Cs[number]), self.prices.masses
+        if masses is None:
+            with np.errstate(over="ignore"):
+                return classification_problem(signs, C * weights, self.model.fit_intercept), 1.0
+        factor = math.ldexp(1.0, math.frexp(C)[1])
+        problem, unit = classification_problem(signs, factor * weights, True), factor / C
+        return problem._replace(targets=unit * signs, mass=factor * masses[number]), unit
+
+    def _gram(self) -> tuple[Gram, Layout | None]:
+        model, band, kernel, X = self.model, self.band, self.model.kernel, self.band.samples
+        if band.clearance:
+            parts = [model.samples, X]
+            X = sp.vstack(parts, "csr") if sp.issparse(X) else np.vstack(parts)
+        if not kernel.is_linear:
+            return precise_gram(kernel, X, band.cache_bytes), None
+        layout = Layout.choose(X, centre=model.fit_intercept and not kernel.is_normalized)
+        return training_gram(kernel, X, band.cache_bytes, layout.arrange(X)), layout
+
+
+def _as_vector(row: Data) -> Floats:
+    return np.ravel(row.toarray() if sp.issparse(row) else row)

@@ -1,0 +1,86 @@
+"""Solve again, far more finely, for the few coefficients that can still move."""
+
+import math
+
+import numpy as np
+
+from ...._runtime.arrays import Floats, Indices
+from ..problem import DualProblem
+from ..settings import SolverSettings
+from ..solver import DualSolver
+from ..state import DualState
+from .iterates import Evaluator, Iterate
+
+# The violation to aim for, unless rounding is larger. The radius is about its square root.
+_FINE_TOL = 1e-11
+# A coefficient on its bound is solved for if it is within this multiple of the violation of moving.
+_NEAR = 10
+# These cap the work. Stopping early only leaves a larger radius.
+_MOST_ROUNDS, _MOST_STEPS, _MOST_STEPS_PER_POINT = 6, 20_000, 200
+
+
+def state_at(problem: DualProblem, iterate: Iterate, push: Floats | float = 0.0) -> DualState:
+    """The iterate, in the problem whose targets lie further out by ``push``."""
+    state, moves = DualState(len(problem.targets)), push * problem.sides
+    state.problem = problem._replace(targets=problem.targets + moves)
+    state.coefficients, state.gradient = iterate.coefficients, iterate.gradient + moves
+    return state
+
+
+def refine(
+    evaluator: Evaluator, problem: DualProblem, iterate: Iterate, cache_bytes: float
+) -> tuple[Iterate, DualState]:
+    """The best iterate found, and its state, whose intercept and shift go with it.
+
+    A sample that misses its target by r adds C·r to the duality gap, and one that overshoots adds
+    only its coefficient times r. So it aims a little beyond the targets. That also keeps the gap
+    finite where C is not.
+    """
+    state = state_at(problem, iterate)
+    free = state.free()
+    tol = max(_FINE_TOL, float(iterate.errors[free].max(initial=0.0)) / 4)
+    push = tol + 1.25 * iterate.errors
+    best = iterate, (state := state_at(problem, iterate, push))
+    is_solved_for = free
+    for _ in range(_MOST_ROUNDS):
+        if not tol <= (violation := state.violation()) < math.inf:
+            break
+        intercept, shift = state.multipliers()
+        residuals = state.gradient - intercept - shift * problem.sides
+        may_rise = state.coefficients < problem.upper
+        is_solved_for |= np.where(may_rise, residuals, -residuals) > -_NEAR * violation
+        a = _solve_for(evaluator, state, np.flatnonzero(is_solved_for), tol / 2, cache_bytes)
+        iterate = evaluator.moved(iterate, a)
+        state = state_at(problem, iterate, push)
+        if state.violation() < best[1].violation():
+            best = iterate, state
+        has_met_rounding = state.violation() > violation / 2
+        if has_met_rounding and is_solved_for[_violators(state)].all():
+            break
+    return best
+
+
+def _violators(state: DualState) -> Indices:
+    (top, bottom), gradient = state.extremes(), state.levelled_gradient()
+    return np.flatnonzero((gradient == top) | (gradient == bottom))
+
+
+def _solve_for(
+    evaluator: Evaluator, state: DualState, points: Indices, tol: float, cache_bytes: float
+) -> Floats:
+    """All the coefficients, with those of ``points`` at their optimum while the others are held."""
+    _, lower, upper, total, mass = state.problem
+    a, gram = state.coefficients.copy(), evaluator.gram.restrict(points % len(evaluator.gram))
+    start, a[points] = a[points], 0.0
+    held = a[a != 0]
+    problem = DualProblem(
+        state.gradient[points] + gram.combine(None, start),
+        lower[points],
+        upper[points],
+        None if total is None else math.fsum([total, *(-held).tolist()]),
+        None if mass is None else math.fsum([mass, *(-np.abs(held)).tolist()]),
+    )
+    max_steps = _MOST_STEPS + _MOST_STEPS_PER_POINT * len(points)
+    solver = DualSolver(gram, None, SolverSettings(tol, cache_bytes, max_steps=max_steps))
+    a[points] = np.clip(solver.solve(problem, start).coefficients, problem.lower, problem.upper)
+    return a
