@@ -168,7 +168,9 @@ class RegionFitter:
             coef=coef,
         )
 
-    def _finish(self, record: RegionRecord, solution: DualSolution, advice: str | None) -> RegionFit:
+    def _finish(
+        self, record: RegionRecord, solution: DualSolution, advice: str | None
+    ) -> RegionFit:
         warning, shape = complaint([solution], self.options), self.data.shape_given(self.kernel)
         return RegionFit(record, shape, solution.n_steps, warning, None if warning else advice)
 

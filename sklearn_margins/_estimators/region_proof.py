@@ -55,7 +55,7 @@ def prove_region(
     proof = prove(evaluator, problem, start, cache_bytes, may_refine)
     iterate, intercept, shift = proof.iterate, proof.intercept, proof.shift
     a, w, violation, distance = iterate.coefficients, iterate.w, proof.violation, proof.radius
-    if solution.w is not None and solution.violation < violation:
+    if w is not None and solution.w is not None and solution.violation < violation:
         # The solver's own w is better than any that its coefficients give.
         distance += float(np.linalg.norm(solution.w - w))
         a, w, violation = solution.coefficients, solution.w, max(solution.violation, 0.0)
@@ -80,7 +80,8 @@ def prove_region(
     may_be_flat = False
     if formulation.n_copies == 1 and kernel.dimension(1) and may_refine:
         constant = 0.0 if kernel.is_normalized else a.sum() ** 2 * kernel.of_products(0.0)
-        may_be_flat = -a @ iterate.gradient - constant <= proof.radius**2 + 2 * a @ iterate.errors
+        squared_norm = float(-a @ iterate.gradient - constant)
+        may_be_flat = squared_norm <= proof.radius**2 + 2 * float(a @ iterate.errors)
     return Region(evaluator.by_sample(a), w, intercept, shift, widening, is_kept, may_be_flat)
 
 

@@ -18,7 +18,11 @@ _MOST_VALUES = 2**20
 
 def whole_band(samples: Data, rows: Indices, weights: Floats, cache_bytes: float) -> Band:
     return Band(
-        rows=rows, weights=weights, samples=samples, cache_bytes=cache_bytes, n_threads=thread_count()
+        rows=rows,
+        weights=weights,
+        samples=samples,
+        cache_bytes=cache_bytes,
+        n_threads=thread_count(),
     )
 
 
@@ -63,7 +67,7 @@ def narrow_band(
 
 
 def nu_masses(nu: float, scheme: Scheme, labels: Indices, weights: Floats) -> Floats:
-    """Each pair's Σα for a C of 1. The sums are exactly rounded, so the samples' order is no matter."""
+    """Each pair's Σα for a C of 1. The sums are exactly rounded, so that no order shows in them."""
     order, ends = np.argsort(labels), np.bincount(labels, minlength=scheme.n_classes).cumsum()
     totals = np.array([math.fsum(own.tolist()) for own in np.split(weights[order], ends[:-1])])
     pairs = totals[scheme.pairs]

@@ -84,7 +84,7 @@ class _Prover:
         places[band.rows] = np.arange(len(band.rows))
         self.coefficients = np.zeros((len(band.rows), model.scheme.n_slots))
         self.coefficients[places[model.support]] = model.dense_dual_coef.T
-        self.coef = self.layout and self.layout.columns.narrow(model.expansion.coef)
+        self.coef: Data = self.layout and self.layout.columns.narrow(model.expansion.coef)
 
     def prove(self, number: int) -> tuple[Indices, Indices, float]:
         """The positions of the problem's kept samples and possible errors, and its deviation."""
@@ -100,14 +100,15 @@ class _Prover:
 
         # The fitted f is within distance·‖x‖ + offset of the exact one, but for its intercept.
         intercept, offset = unit * float(self.model.intercepts[number]), 0.0
-        if self.layout is None:
+        if self.layout is None or proof.iterate.w is None:
             distance = evaluator.distance(start, proof.iterate) + evaluator.evaluation_error(fitted)
             distance += proof.radius
         else:
             w, origin = unit * _as_vector(self.coef[[number]]), self.layout.origin
             rounding = (len(w) + 4) * EPS * float(np.linalg.norm(w))
             distance = float(np.linalg.norm(w - proof.iterate.w)) + rounding + proof.radius
-            intercept, offset = intercept + w @ origin, distance * float(np.linalg.norm(origin))
+            intercept += float(w @ origin)
+            offset = distance * float(np.linalg.norm(origin))
         if not math.isfinite(distance):
             return rows, rows, math.inf
         deviation = distance * self.longest + offset + proof.shortfall(intercept)
@@ -119,7 +120,7 @@ class _Prover:
 
         may_err = proof.is_kept
         if problem.mass is None:
-            # ‖φ(x) − φ(z)‖² = k(x, x) + k(z, z) − 2k(x, z), and a distance kernel is never negative.
+            # ‖φ(x) − φ(z)‖² is k(x, x) + k(z, z) − 2k(x, z). A kernel of a distance is positive.
             diameter = self.longest * math.sqrt(2 if self.model.kernel.is_distance_based else 4)
             may_err = may_err & may_err_if_left_out(problem, proof, diameter)
         return rows[proof.is_kept], rows[may_err], deviation / unit

@@ -237,12 +237,8 @@ def _reach_nu(problem: SmallProblem, nu: float, goal: Goal, state: _State) -> in
         n_steps += optimise_sides(
             K, rows, diagonal, gradient, a, lower, upper, tol, limit - n_steps, problem.scratch
         )
-        first = find_intercept(
-            gradient[:n_first], a[:n_first], lower[:n_first], upper[:n_first]
-        )
-        second = find_intercept(
-            gradient[n_first:], a[n_first:], lower[n_first:], upper[n_first:]
-        )
+        first = find_intercept(gradient[:n_first], a[:n_first], lower[:n_first], upper[:n_first])
+        second = find_intercept(gradient[n_first:], a[n_first:], lower[n_first:], upper[n_first:])
         margin = 1 - signs[0] * (first - second) / 2
         _rescale(problem, state, 1 / max(margin, LEAST_MARGIN))
         if n_steps >= goal.max_steps:

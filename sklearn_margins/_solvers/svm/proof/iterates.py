@@ -56,7 +56,7 @@ class Evaluator:
         change = second.coefficients - first.coefficients
         products = first.gradient - second.gradient
         errors = first.errors + second.errors + (len(change) + 2) * EPS * np.abs(products)
-        return math.sqrt(max(change @ products + np.abs(change) @ errors, 0.0))
+        return math.sqrt(max(float(change @ products + np.abs(change) @ errors), 0.0))
 
     def evaluation_error(self, coefficients: Floats) -> float:
         """The most by which a plain sum Σ aφ can be wrong, at a sample of length 1."""

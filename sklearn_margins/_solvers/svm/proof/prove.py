@@ -90,7 +90,7 @@ def prove(
         radius=radius,
         plain_radius=plain_radius,
         levels={side: found for side, found in levels.items() if (sides == side).any()},
-        is_kept=~is_idle.reshape(evaluator.n_copies, -1).all(axis=0),
+        is_kept=evaluator.by_sample(1.0 * ~is_idle) > 0,
     )
 
 
