@@ -80,8 +80,11 @@ def _stable_counts(subject: Subject) -> tuple[int, int]:
 
 def _delta_for_each_learner(request: Request) -> float:
     """It is 0 if the learners are so many that their shares underflow, and nothing is proved."""
-    n_learners = 1 if request.subject.pool else _scheme_of(request.subject).n_learners
-    return request.delta / n_learners if n_learners < _MOST_LEARNERS else 0.0
+    if request.subject.pool:
+        return request.delta
+    scheme = _scheme_of(request.subject)
+    delta = request.delta * scheme.delta_share
+    return delta / scheme.n_learners if scheme.n_learners < _MOST_LEARNERS else 0.0
 
 
 def _compression(request: Request) -> Finding:

@@ -68,10 +68,11 @@ def prove_region(
     constant = abs(formulation.centre) / formulation.unit + abs(intercept) + abs(shift)
     rounding = 2 * EPS * constant + math.ulp(0.0)
 
-    widening = (distance + error) * lengths.max() + proof.shortfall(intercept, shift) + rounding
+    uncertainty = (distance + error) * lengths.max()
+    widening = uncertainty + proof.shortfall(intercept, shift) + rounding
     is_kept: Mask | None = proof.is_kept
     size = max(abs(intercept), 1.0) if formulation.n_copies == 1 else max(shift, 1.0)
-    if proof.is_kept.all() or not widening <= _MOST_WIDENING * size:
+    if proof.is_kept.all() or not (uncertainty <= _MOST_WIDENING * size and widening < math.inf):
         is_kept = proof.is_kept if proof.is_kept.all() else None
         widening = rounding + 2 * error * lengths[a != 0].max(initial=0.0)
         widening += 2 * violation if may_refine else 0.0

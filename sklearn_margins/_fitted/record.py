@@ -54,6 +54,8 @@ class Compression:
     leave_one_out_caveats: tuple[Caveat, ...] = ()  #: these void that bound only
     #: Among how many learners, each fixed in advance, the samples have picked this one.
     n_learners: int = 1
+    #: The share of δ that is left after any other choice that the proof has made.
+    delta_share: float = 1.0
 
 
 class PoolRecord(NamedTuple):
@@ -99,6 +101,10 @@ class FitRecord:
         assert self.compression is not None
         assert self.compression.stable_size is not None
         return self.compression.stable_size
+
+    def proved(self) -> Self:
+        """With any proof that waits to be needed made now, and without the samples for it."""
+        return self
 
     def with_provenance(self, **changes: Any) -> Self:
         return replace(self, provenance=replace(self.provenance, **changes))
@@ -277,13 +283,15 @@ def with_every_class(members: Any, labels: Indices) -> Mask:
     return members
 
 
-def with_longest(members: Mask, diagonal: Floats) -> Mask:
-    """A compression set with one of the longest samples, so that a longer one would change it.
+def with_longest(members: Mask, diagonal: Floats, n_longest: int = 1) -> Mask:
+    """A compression set with the longest samples, so that a longer one would change it.
 
     An error in w shows in f in proportion to a sample's length, which some kernels do not limit.
     """
-    members, is_longest = members.copy(), diagonal == diagonal.max()
-    members[is_longest.argmax()] |= not members[is_longest].any()
+    least = np.partition(diagonal, -n_longest)[-n_longest]
+    near = np.flatnonzero(diagonal >= least)
+    members = members.copy()
+    members[near[np.lexsort((members[near], diagonal[near]))[-n_longest:]]] = True
     return members
 
 

@@ -12,7 +12,7 @@ from .._runtime.arrays import Data, Floats, Indices, Mask
 from .._runtime.threads import parallel_map
 from .._solvers.svm import DualProblem
 from .._solvers.svm.classification import classification_problem, may_err_if_left_out
-from .._solvers.svm.precision import EPS
+from .._solvers.svm.precision import EPS, TINY
 from .._solvers.svm.proof import Evaluator, prove
 from .classifier import FittedClassifier
 
@@ -57,8 +57,8 @@ class Verdict(NamedTuple):
     is_kept: Mask
     #: Those of them that may be misclassified when they are left out.
     may_err: Mask
-    #: How far the fitted f may be from an exact one. Up to 1, its errors lie inside that margin.
-    deviation: float
+    #: Up to this √k(x, x), the fitted f is within 1 of an exact one, and errs only in its margin.
+    reach: float
 
 
 def prove_classifier(
@@ -70,7 +70,7 @@ def prove_classifier(
     results = parallel_map(prover.prove, range(model.scheme.n_problems), _AT_ONCE)
     for kept, erring, _ in results:
         is_kept[kept], may_err[erring] = True, True
-    return Verdict(is_kept, may_err, float(np.max([deviation for *_, deviation in results])))
+    return Verdict(is_kept, may_err, min(reach for *_, reach in results))
 
 
 class _Prover:
@@ -87,11 +87,11 @@ class _Prover:
         self.coef: Data = self.layout and self.layout.columns.narrow(model.expansion.coef)
 
     def prove(self, number: int) -> tuple[Indices, Indices, float]:
-        """The positions of the problem's kept samples and possible errors, and its deviation."""
+        """The positions of the problem's kept samples and possible errors, and its reach."""
         places, signs, slots = own = self.model.scheme.problem(number, self.labels)
         rows = self.band.rows[places]
         if own.only_sign is not None:
-            return rows, rows, 0.0
+            return rows, rows, math.inf
         problem, unit = self._problem(number, signs, self.band.weights[places])
         evaluator = Evaluator(self.gram.restrict(places), problem.targets)
         fitted = np.clip(unit * self.coefficients[places, slots], problem.lower, problem.upper)
@@ -110,20 +110,21 @@ class _Prover:
             intercept += float(w @ origin)
             offset = distance * float(np.linalg.norm(origin))
         if not math.isfinite(distance):
-            return rows, rows, math.inf
-        deviation = distance * self.longest + offset + proof.shortfall(intercept)
+            return rows, rows, 0.0
+        room = unit - offset - proof.shortfall(intercept)
+        reach = room / max(distance, TINY) if room > 0 else 0.0
         if clearance := self.band.clearance:
             least, least_relative = (float(each[number]) for each in clearance)
             offset += proof.excess(intercept)
             if not (least > 0 and offset / least + distance / least_relative < unit):
-                deviation = math.inf  # Samples outside the band may matter too.
+                reach = 0.0  # Samples outside the band may matter too.
 
         may_err = proof.is_kept
         if problem.mass is None:
             # ‖φ(x) − φ(z)‖² is k(x, x) + k(z, z) − 2k(x, z). A kernel of a distance is positive.
             diameter = self.longest * math.sqrt(2 if self.model.kernel.is_distance_based else 4)
             may_err = may_err & may_err_if_left_out(problem, proof, diameter)
-        return rows[proof.is_kept], rows[may_err], deviation / unit
+        return rows[proof.is_kept], rows[may_err], reach
 
     def _problem(self, number: int, signs: Floats, weights: Floats) -> tuple[DualProblem, float]:
         """The dual, and its margin. A ν form is scaled by a power of two, which rounds nothing."""

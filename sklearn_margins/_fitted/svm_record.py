@@ -26,6 +26,9 @@ _BY_BUDGET = Caveat(
     "slack_budget lets the samples choose C, and the compression set is proved only for a fixed C.",
     "Give C instead, or use a margin bound such as bound_pac_bayes.",
 )
+# One longest sample is kept as a rule. If the fit is too rough for it, a power of two are, up to
+# the first share of the samples. Each of at most 50 such counts takes the second share of δ.
+_MOST_LONGEST, _RARE_SHARE = 0.1, 1e-8
 
 
 class Counts(NamedTuple):
@@ -34,6 +37,8 @@ class Counts(NamedTuple):
     n_kept: int
     n_left_out_errors: int
     caveats: tuple[Caveat, ...]
+    #: How many of the longest samples are kept, for a kernel that is not bounded.
+    n_longest: int = 0
 
 
 class Proved(NamedTuple):
@@ -59,16 +64,18 @@ class SvmRecord(TrainingRecord):
         return self.known_proof or self._prove()
 
     def proved(self) -> Self:
-        """With the proof in place of the samples that it needs."""
-        return replace(self, band=None, known_proof=self._prove())
+        # A cached property would make the threads of other fits wait, under Python 3.11.
+        proof = vars(self).get("proof") or self.known_proof or self._prove()
+        return replace(self, band=None, known_proof=proof)
 
     @property
     def compression(self) -> Compression | None:
         # With an indefinite kernel the problem is not convex, and no subset determines the result.
         if not self.has_margins:
             return None
-        size, _, caveats = self.proof.counts
-        return Compression(size, 0, size, caveats)
+        size, _, caveats, n_longest = self.proof.counts
+        share = {0: 1.0, 1: 1 - 50 * _RARE_SHARE}.get(n_longest, _RARE_SHARE)
+        return Compression(size, 0, size, caveats, delta_share=share)
 
     def compression_set(self) -> Indices:
         """The positions of all the samples that the exact optimum may depend on."""
@@ -82,23 +89,31 @@ class SvmRecord(TrainingRecord):
         model, labels = self.model, self.labels
         is_kept = np.zeros(len(labels), bool)
         is_kept[model.support] = True
-        may_err = is_kept
+        may_err, n_longest = is_kept, 0 if model.kernel.is_bounded else 1
         caveats: tuple[Caveat, ...] = (_BY_BUDGET if self.has_slack_budget else NOT_PROVED,)
         if self.band and self.has_margins and not self.has_slack_budget:
             with thread_pool(self.band.n_threads):
                 verdict = prove_classifier(model, labels, self.diagonal, self.band, self.prices)
             caveats = (NOT_SOLVED,)
-            if verdict.deviation <= 1:
+            if (n_needed := self._longest_needed(verdict.reach)) is not None:
                 is_kept, may_err, caveats = verdict.is_kept, verdict.may_err, ()
+                n_longest = n_needed
         if is_kept[self.is_counted].all():  # The bound is 1, which needs no proof.
             caveats = ()
-        if not model.kernel.is_bounded:
-            is_kept = with_longest(is_kept, np.where(labels >= 0, self.diagonal, -np.inf))
+        if n_longest:
+            is_kept = with_longest(is_kept, np.where(labels >= 0, self.diagonal, -1), n_longest)
         is_kept = with_every_class(is_kept, labels)
         # A class's only sample is always an error when it is left out.
         may_err = may_err | (np.bincount(labels + 1)[labels + 1] == 1)
         n_kept, n_errors = (int((each & self.is_counted).sum()) for each in (is_kept, may_err))
-        return Proved(Counts(n_kept, n_errors, caveats), is_kept)
+        return Proved(Counts(n_kept, n_errors, caveats, n_longest), is_kept)
+
+    def _longest_needed(self, reach: float) -> int | None:
+        """So many that the last is within reach, or None if the proof reaches too few samples."""
+        if self.model.kernel.is_bounded:
+            return 0 if reach >= 1 else None
+        n_beyond = int(np.count_nonzero(np.sqrt(self.diagonal[self.labels >= 0]) >= reach))
+        return 2 ** n_beyond.bit_length() if n_beyond <= _MOST_LONGEST * self.n_samples else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,7 +13,7 @@ from .._fitted.cells import Cell, as_float64
 from .._fitted.provenance import WEIGHTED, Caveat
 from .._fitted.record import TrainingRecord
 from .._fitted.signatures import exact_digest
-from .._fitted.svm_record import SvmRecord
+from .._fitted.svm_record import NOT_SOLVED, SvmRecord
 from .._runtime.arrays import Floats, Indices
 from .._runtime.notices import Notice, gathering_warnings
 from .._selection.learner import SEED_LIMIT
@@ -167,6 +167,7 @@ def _stratified_folds(y: Any, n_folds: int, seed: int) -> list[tuple[Indices, In
 
 
 def _proof(record: TrainingRecord, positions: Indices, originals: Indices) -> CellProof | None:
+    record = record.proved()
     compression = record.compression
     if compression is None or compression.stable_size is None:
         return None
@@ -178,4 +179,6 @@ def _proof(record: TrainingRecord, positions: Indices, originals: Indices) -> Ce
     caveats += [*compression.caveats, *compression.leave_one_out_caveats]
     if record.n_given < len(positions) and not isinstance(record, SvmRecord):
         caveats.append(_MERGED)
+    if isinstance(record, SvmRecord) and record.proof.counts.n_longest > 1:
+        caveats.append(NOT_SOLVED)  # The cells' bound pays for no such choice.
     return CellProof(positions[is_kept[originals]], tuple(caveats))
