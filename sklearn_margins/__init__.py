@@ -6,6 +6,7 @@ from ._certificates.certify import certify
 from ._certificates.report import Report
 from ._certificates.scorers import (
     BoundScorer,
+    ErrorScorer,
     bound_compression,
     bound_covering,
     bound_cummerbund,
@@ -32,6 +33,7 @@ from ._estimators.ball import BallDraws, sample_ball
 from ._estimators.bayes_point import BayesPointClassifier
 from ._estimators.feature_map import KernelFeatureMap
 from ._estimators.perceptron import KernelPerceptronClassifier
+from ._estimators.sparsify import GivenLinearClassifier
 from ._estimators.svc import MaxMarginSVC
 from ._estimators.version_space import PosteriorDraws
 from ._local.classifier import LocalClassifier
@@ -54,6 +56,8 @@ __all__ = [
     "BoundedPipeline",
     "Certificate",
     "CertifiedClassifier",
+    "ErrorScorer",
+    "GivenLinearClassifier",
     "KernelFeatureMap",
     "KernelPerceptronClassifier",
     "LocalClassifier",
@@ -90,3 +94,8 @@ __all__ = [
     "sparsify",
     "svm",
 ]
+
+# A pickle names a class by its module, and must name no private one.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

@@ -93,6 +93,13 @@ class Scheme:
         other = slots + (slots >= own)  # the slots list the other classes in order
         return self.pair_numbers(np.minimum(own, other), np.maximum(own, other))[labels]
 
+    def slot_signs(self, label: int) -> Floats:
+        """A class's label of ±1 in each of its problems."""
+        slots = np.arange(self.n_slots)
+        if self.n_classes == 2:
+            return np.array([2.0 * label - 1.0])
+        return 2.0 * (slots >= label if self.pairwise else slots == label) - 1.0
+
     def spread(self, table: Floats, labels: Indices) -> Floats:
         """A column for each problem, with NaN for samples outside it; a vector for two classes."""
         purpose = f"A table of {len(table)} rows by {self.n_problems} binary problems"

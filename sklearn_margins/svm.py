@@ -14,6 +14,8 @@ from ._estimators.svr import SVR, NuSVR
 
 __all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "l1_min_c"]
 
+NuSVC.__module__ = NuSVR.__module__ = OneClassSVM.__module__ = SVR.__module__ = __name__
+
 
 class SVC(MaxMarginSVC):
     """:class:`~sklearn_margins.MaxMarginSVC` under scikit-learn's name.

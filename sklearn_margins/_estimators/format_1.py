@@ -17,9 +17,6 @@ from .kernel_checks import has_large_terms
 from .perceptron_training import outlasts_smaller_limit
 from .svc_fit import STARTED_ELSEWHERE
 
-# Format 1 kept no violations. It solved to rounding up to this many samples, and otherwise to tol.
-_SOLVED_TO_ROUNDING = 128
-
 
 def upgrade_classifier(state: State) -> None:
     """Replace the flat attributes, in place, with a record as ``store_record`` gives it."""
@@ -81,17 +78,13 @@ def _provenance(state: State, record: State) -> State:
 
 
 def _add_svm(state: State, record: State) -> None:
-    model, tol = record["model"], state.pop("_tol")
-    has_free_vector = state.pop("_has_free")
-    is_tiny = len(record["labels"]) <= _SOLVED_TO_ROUNDING
+    model = record["model"]
+    del state["_has_free"], state["_room"]
     record.update(
         kind="svm",
-        tol=tol,
+        tol=state.pop("_tol"),
         converged=not state["fit_status_"],
         has_slack_budget=state.pop("_by_budget"),
-        violations=np.full(len(has_free_vector), 0.0 if is_tiny else tol),
-        has_free_vector=has_free_vector,
-        free_capacity=state.pop("_room"),
     )
     dual_coef = model["dual_coef"]
     dual_coef = dual_coef.toarray() if sp.issparse(dual_coef) else dual_coef

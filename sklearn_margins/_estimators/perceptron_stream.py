@@ -29,6 +29,7 @@ from .training_set import TrainingSet
 
 # A stream recognises at most this many of its samples among held-out ones, in half a megabyte.
 _MOST_SIGNATURES = 2**16
+_STORED = "it was stored in the course of its stream"
 _FORGOTTEN = "it remembers only the latest rows of its stream"
 
 
@@ -144,7 +145,7 @@ def _remember(
     limit = len(signatures) if options.max_support else _MOST_SIGNATURES
     if past is not None:
         signatures = np.concatenate([past.provenance.signatures, signatures])
-        gap = past.provenance.signature_gap
+        gap = _STORED if past.provenance.is_stripped else past.provenance.signature_gap
     if len(signatures) > limit:
         signatures, gap = signatures[-limit:].copy(), _FORGOTTEN
     return record.with_provenance(signatures=signatures, signature_gap=gap, samples=None)

@@ -1,19 +1,31 @@
-"""Fitted state: all or nothing, and with a format number."""
+"""Fitted state: all or nothing, with a format number, and stored without the training samples."""
 
+import copy
+import copyreg
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Self
 
-#: Raise this when stored state changes, and upgrade older formats as ``_upgrade_format_1`` does.
-FORMAT_VERSION = 2
+from joblib import wrap_non_picklable_objects
+
+#: Raise this when stored state changes, and add a method like ``_upgrade_format_2``.
+FORMAT_VERSION = 3
 _KEY = "_sklearn_margins_format"
+_keeps_everything = ContextVar("keeps_everything", default=False)
 
 
 class VersionedState:
-    """Pickles an estimator with the format number. It comes before ``BaseEstimator`` as a base."""
+    """Pickles an estimator with the format number. It comes before ``BaseEstimator`` as a base.
+
+    A pickle lacks what ``_strip`` takes out. A copy, shallow or deep, has everything.
+    """
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(super().__getstate__()) | {_KEY: FORMAT_VERSION}  # type: ignore[call-overload]
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
+        if _is_fitted(state) and not _keeps_everything.get():
+            self._strip(state)
+        return state | {_KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -23,13 +35,74 @@ class VersionedState:
                 f"This {type(self).__name__} was stored in format {version}, and this release of "
                 f"sklearn-margins reads formats up to {FORMAT_VERSION}. Upgrade the package."
             )
-        is_fitted = any(name.endswith("_") for name in state)
-        if version == 1 and is_fitted:
-            self._upgrade_format_1(state)
+        if _is_fitted(state):
+            for upgrade in (self._upgrade_format_1, self._upgrade_format_2)[version - 1 :]:
+                upgrade(state)
         super().__setstate__(state)  # type: ignore[misc]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        # With a __deepcopy__ here, FrozenEstimator would forward it, and its copy would thaw.
+        return copyreg.__newobj__, (type(self),), _LateState(self)  # type: ignore[attr-defined]
+
+    def __copy__(self) -> Self:
+        duplicate = object.__new__(type(self))
+        duplicate.__setstate__(_whole_state(self))
+        return duplicate
+
+    def _strip(self, state: dict[str, Any]) -> None:
+        """Take out of a fitted state what could give away samples that predictions do not need."""
 
     def _upgrade_format_1(self, state: dict[str, Any]) -> None:
         """Change a fitted state, in place, to what format 2 holds."""
+
+    def _upgrade_format_2(self, state: dict[str, Any]) -> None:
+        """The same, from format 2 to format 3."""
+
+
+class _LateState:
+    """It becomes an estimator's state once it is known whether that is pickled or copied."""
+
+    def __init__(self, estimator: VersionedState) -> None:
+        self.estimator = estimator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.estimator.__getstate__(),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
+        return copy.deepcopy(_whole_state(self.estimator), memo)
+
+
+class Whole(NamedTuple):
+    """Carries estimators to or from another process of the same job, with nothing stripped."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with _keeping_everything():
+            load, arguments = wrap_non_picklable_objects([self.value], False).__reduce__()
+        return _load_whole, (load, arguments)
+
+
+def _load_whole(load: Any, arguments: tuple[Any, ...]) -> Whole:
+    return Whole(*load(*arguments))
+
+
+def _is_fitted(state: dict[str, Any]) -> bool:
+    return any(name.endswith("_") for name in state)
+
+
+def _whole_state(estimator: VersionedState) -> dict[str, Any]:
+    with _keeping_everything():
+        return estimator.__getstate__()
+
+
+@contextmanager
+def _keeping_everything() -> Iterator[None]:
+    token = _keeps_everything.set(True)
+    try:
+        yield
+    finally:
+        _keeps_everything.reset(token)
 
 
 @contextmanager

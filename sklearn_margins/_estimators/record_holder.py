@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._fitted.record import FitRecord
 from .._fitted.storage import load_record, store_record
+from .format_2 import upgrade_record
 from .persistence import VersionedState
 from .routing import RequestsWeights
 
@@ -18,13 +19,20 @@ class RecordHolder(VersionedState, RequestsWeights, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if self._is_fitted:
-            state["_record"] = store_record(self._record)
+            state["_record"] = store_record(state["_record"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self._is_fitted:
             self._record = load_record(vars(self)["_record"])
+
+    def _strip(self, state: dict[str, Any]) -> None:
+        if self._is_fitted:
+            state["_record"] = self._record.stripped()
+
+    def _upgrade_format_2(self, state: dict[str, Any]) -> None:
+        upgrade_record(state)
 
     @cached_property
     def _record(self) -> Any:

@@ -8,22 +8,11 @@ import scipy.sparse as sp
 from .._fitted.record import TrainingRecord
 from .._fitted.svm_proof import Band, Clearance
 from .._multiclass import Scheme
-from .._runtime.arrays import Data, Floats, Indices
-from .._runtime.threads import thread_count
+from .._runtime.arrays import Floats, Indices
 from .weighted_samples import WeightedSamples
 
 # Beside its support vectors, a band may hold as many samples again, or this many values (8 MB).
 _MOST_VALUES = 2**20
-
-
-def whole_band(samples: Data, rows: Indices, weights: Floats, cache_bytes: float) -> Band:
-    return Band(
-        rows=rows,
-        weights=weights,
-        samples=samples,
-        cache_bytes=cache_bytes,
-        n_threads=thread_count(),
-    )
 
 
 def band_size(record: TrainingRecord, data: WeightedSamples) -> int:
@@ -62,7 +51,6 @@ def narrow_band(
         samples=data.X[others],
         clearance=Clearance(*least),
         cache_bytes=cache_bytes,
-        n_threads=thread_count(),
     )
 
 

@@ -27,7 +27,7 @@ from .._solvers.svm.precision import EPS
 from .assembly import Assembly, Fits
 from .kernel_checks import has_large_terms
 from .options import SvcOptions
-from .svc_band import band_size, narrow_band, nu_masses, whole_band
+from .svc_band import band_size, narrow_band, nu_masses
 from .svc_batches import Batches, run_batch
 from .svc_training import (
     SvcJob,
@@ -254,7 +254,7 @@ def _band(
         samples = record.provenance.samples
         if samples is None:
             samples = data.X.copy() if kernel.has_formula else data.X
-        return whole_band(samples, data.rows, data.weights, cache_bytes)
+        return Band.whole(samples, data.rows, data.weights, cache_bytes)
 
     # First the errors of computing f afresh, and then those of the general solver's updates.
     share = gram.relative_error() if gram else direct_error(kernel, data.n_features)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,7 @@ from .._runtime.threads import parallel_map
 from .._solvers.bayes_point.calibration import as_columns
 from .._solvers.cell_tree import CellTree, group_by_cell
 from .classifier import FittedClassifier
+from .model import FittedModel
 from .posterior import FittedPosterior
 from .record import CountedRecord
 
@@ -201,6 +202,18 @@ class CellsRecord(CountedRecord):
 
     model: FittedCells
     classes: Any
+
+    @property
+    def models(self) -> list[FittedModel]:
+        return [cell.model for cell in self.model.cells if cell.model]
+
+    def stripped(self) -> Self:
+        """Only the number of setup samples is ever needed, and not their positions."""
+        cells = [
+            replace(cell, model=cell.model and cell.model.stripped()) for cell in self.model.cells
+        ]
+        record = replace(super().stripped(), model=replace(self.model, cells=cells))
+        return record.with_provenance(setup_rows=np.arange(len(self.provenance.setup_rows)))
 
     @property
     def why_no_margins(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import expit, log_expit, softmax
 
 from .._kernels import Gram, RowWeights
 from .._multiclass import Scheme
-from .._runtime.arrays import Data, Floats, Indices, Mask
+from .._runtime.arrays import Data, Floats, Indices, Mask, take_rows
 from .._solvers.bayes_point.calibration import as_columns
 from .._solvers.perceptron import History, count_votes
 from .._solvers.svm.classification import couple_pairs
@@ -71,6 +72,16 @@ class FittedClassifier(FittedModel):
         if len(unclear := np.flatnonzero(found == _UNCLEAR)):
             found[unclear] = self.evaluate(X[unclear], cache_bytes, winners)
         return np.asarray(found)
+
+    def scores_at(self, X: Data, labels: Indices, cache_bytes: float) -> Floats:
+        """y·f(x) for samples of these classes, as a table of slots."""
+        scores = np.zeros((len(labels), self.scheme.n_slots))
+        for label in np.unique(labels).tolist():
+            rows = np.flatnonzero(labels == label)
+            own_problems = itemgetter(np.s_[:, self.scheme.problem_numbers(labels[rows[:1]])[0]])
+            values = self.evaluate(take_rows(X, rows), cache_bytes, own_problems)
+            scores[rows] = self.scheme.slot_signs(label) * values
+        return scores
 
     def sigmoid_probabilities(self, values: Floats) -> Floats:
         """Class probabilities through the fitted sigmoids."""

@@ -1,15 +1,18 @@
 """Fitted functions of the form f(x) = Σ αᵢ k(xᵢ, x) + b."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._kernels import Basis, Expansion, Kernel, RowWeights
 from .._runtime.arrays import Data, Floats, Indices, take_rows
+
+# A function in float32 may round a value differently in a smaller matrix.
+_SAME_VALUE = 1e-5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +40,21 @@ class FittedModel:
     def evaluate(self, X: Data, cache_bytes: float, reduce: Callable[[Floats], Any]) -> Any:
         """Apply ``reduce`` to the samples × functions matrix of values, a chunk at a time."""
         return self.expansion.evaluate(X, cache_bytes, reduce)
+
+    def stripped(self) -> Self:
+        """With the support vectors alone, unless a user's kernel needs the other samples too."""
+        if self.samples is None or self.columns is None or not len(self.columns):
+            return self
+        vectors = take_rows(self.samples, self.columns)
+        probe = take_rows(vectors, slice(1))
+        try:
+            among_all = Basis(self.kernel, self.samples, self.columns).against(probe).block()
+            needs_all = not np.allclose(
+                Basis(self.kernel, vectors).against(probe).block(), among_all, _SAME_VALUE, 0
+            )
+        except Exception:  # A function that counts on all the samples may fail in any way.
+            needs_all = True
+        return self if needs_all else replace(self, samples=vectors, columns=None)
 
     @property
     def support_vectors(self) -> Data:

@@ -74,6 +74,11 @@ class PerceptronRecord(TrainingRecord):
         return super().n_samples if self.summary else self.last_iterate.n_samples_seen
 
     @property
+    def _other_rows(self) -> Indices:
+        """A stream's support vectors are not numbered by their place in its last batch."""
+        return super()._other_rows if self.summary else np.flatnonzero(self.labels >= 0)
+
+    @property
     def why_no_margins(self) -> str:
         if self.summary is None:
             return "it was fitted by partial_fit, which does not keep the training rows"

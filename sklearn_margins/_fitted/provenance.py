@@ -1,7 +1,7 @@
 """How a model came about, as far as that bears on its guarantees."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -49,3 +49,8 @@ class Provenance:
     samples: Data = None
     #: The positions in X of the setup samples. They shaped the features, so no bound counts them.
     setup_rows: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    #: Whether the model was stored, and so has lost its signatures and has only rounded margins.
+    is_stripped: bool = False
+
+    def stripped(self) -> Self:
+        return replace(self, signatures=np.empty(0), samples=None, is_stripped=True)

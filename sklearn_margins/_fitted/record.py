@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._kernels import training_gram
 from .._runtime.arrays import Data, Floats, Indices, Mask, count_rows, take_rows
 from .classifier import FittedClassifier
+from .model import FittedModel
 from .posterior import FittedPosterior
 from .provenance import Caveat, Provenance
+from .rounded_margins import MOST_ROUNDED_OFF, round_margins
 
 # A recorded score may come from float32 kernel values. This share of the largest is far above that.
 _SAME_SCORE = 1e-2
@@ -88,6 +91,11 @@ class FitRecord:
         raise NotImplementedError
 
     @property
+    def models(self) -> list[FittedModel]:
+        """The fitted functions, which hold the support vectors."""
+        raise NotImplementedError
+
+    @property
     def compression(self) -> Compression | None:
         return None
 
@@ -105,6 +113,10 @@ class FitRecord:
     def proved(self) -> Self:
         """With any proof that waits to be needed made now, and without the samples for it."""
         return self
+
+    def stripped(self) -> Self:
+        """What a pickle may hold: nothing by which to tell a sample that predictions do not need."""
+        return replace(self, provenance=self.provenance.stripped())
 
     def with_provenance(self, **changes: Any) -> Self:
         return replace(self, provenance=replace(self.provenance, **changes))
@@ -162,6 +174,10 @@ class TrainingRecord(FitRecord):
     def n_given(self) -> int:
         return len(self.labels)
 
+    @property
+    def models(self) -> list[FittedModel]:
+        return [self.model]
+
     @cached_property
     def is_counted(self) -> Mask:
         """The samples that the bounds count: those of positive weight, outside any setup."""
@@ -190,16 +206,50 @@ class TrainingRecord(FitRecord):
         """Whether f has the recorded training scores at every ``step``-th of these samples."""
         if count_rows(samples) != len(self.labels):
             return False
-        model, checked = self.model, slice(None, None, step)
-        values = model.evaluate(take_rows(samples, checked), cache_bytes, lambda values: values)
-        scores = self.scores[checked]
+        model, checked = self.model, np.flatnonzero(self.labels >= 0)[::step]
+        labels, recorded = self.labels[checked], self.scores[checked]
+        found = model.scores_at(take_rows(samples, checked), labels, cache_bytes)
+        numbers, largest = model.scheme.problem_numbers(labels), np.zeros(model.scheme.n_problems)
+        np.maximum.at(largest, numbers, np.abs(recorded))
         rounding = _SHARE_OF_TERMS * abs(model.dual_coef).sum() * np.abs(self.diagonal).max()
-        for number, (rows, signs, slots) in enumerate(model.scheme.problems(self.labels[checked])):
-            changes = np.abs(signs * values[rows, number] - scores[rows, slots])
-            largest = np.abs(scores[rows, slots]).max(initial=0.0)
-            if (changes > _SAME_SCORE * largest + rounding).any():
-                return False
-        return True
+        allowed = _SAME_SCORE * largest[numbers] + rounding
+        if not self.provenance.is_stripped:
+            return bool((np.abs(found - recorded) <= allowed).all())
+        ceilings = recorded + MOST_ROUNDED_OFF * np.abs(recorded) + allowed
+        return bool((found >= recorded - allowed).all() and (found <= ceilings).any(axis=1).all())
+
+    def stripped(self) -> Self:
+        record, rows = replace(super().stripped(), model=self.model.stripped()), self._other_rows
+        if self.provenance.is_stripped:
+            return record
+        is_bounded = self.model.kernel.is_bounded
+        return record._with_margins(
+            *round_margins(self.scores[rows], self.diagonal[rows], is_bounded)
+        )
+
+    def restored(self, samples: Data, cache_bytes: float) -> Self:
+        """With what a stored model can have again from its training samples, in their order."""
+        if not self.provenance.is_stripped:
+            return self
+        model, rows = self.model, self._other_rows
+        return self._with_margins(
+            model.scores_at(take_rows(samples, rows), self.labels[rows], cache_bytes),
+            training_gram(model.kernel, samples, 0).diagonal()[rows],
+        )
+
+    @property
+    def _other_rows(self) -> Indices:
+        """The samples of positive weight that are not support vectors."""
+        return np.setdiff1d(np.flatnonzero(self.labels >= 0), self.model.support)
+
+    def _with_margins(self, scores: Floats, diagonal: Floats) -> Self:
+        """These are for ``_other_rows``."""
+        record, rows = (
+            replace(self, scores=self.scores.copy(), diagonal=self.diagonal.copy()),
+            self._other_rows,
+        )
+        record.scores[rows], record.diagonal[rows] = scores, diagonal
+        return record
 
     def by_problem(self, table: Floats) -> Floats:
         """A table of slots as a column for each problem, with NaN for samples outside it."""

@@ -1,6 +1,7 @@
 """The fits whose one function marks out a region, in which new samples are expected to fall."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from .model import FittedModel
 from .record import CountedRecord
@@ -12,6 +13,13 @@ class RegionRecord(CountedRecord):
 
     model: FittedModel
     is_nu_form: bool
+
+    @property
+    def models(self) -> list[FittedModel]:
+        return [self.model]
+
+    def stripped(self) -> Self:
+        return replace(super().stripped(), model=self.model.stripped())
 
     @property
     def why_no_margins(self) -> str:

@@ -19,7 +19,8 @@ from .posterior import FittedPosterior
 from .provenance import Caveat, Provenance
 from .record import CountedRecord, FitRecord, TrainingRecord, fields_of
 from .region_record import BoundaryRecord, TubeRecord
-from .svm_record import NuSvmRecord, SvmRecord
+from .svm_proof import Prices
+from .svm_record import Counts, NuSvmRecord, Proved, SvmRecord
 
 State = dict[str, Any]
 
@@ -50,6 +51,8 @@ def store_record(record: FitRecord) -> State:
         state["summary"] = record.summary and record.summary._asdict()
     if isinstance(record, BayesRecord):
         state["posterior"] = _store_posterior(record.posterior)
+    if isinstance(record, SvmRecord):
+        state |= _store_proof(record)
     if isinstance(record, CountedRecord):
         state["compression_caveats"] = [tuple(caveat) for caveat in record.compression_caveats]
     return state
@@ -69,6 +72,8 @@ def load_record(state: State) -> FitRecord:
             state["model"] = FittedVote(**fields_of(state["model"]), histories=state["histories"])
     if kind is BayesRecord:
         state["posterior"] = _load_posterior(state["posterior"], state["model"])
+    if issubclass(kind, SvmRecord):
+        state |= _load_proof(state)
     if issubclass(kind, CountedRecord):
         state["compression_caveats"] = _load_caveats(state["compression_caveats"])
     return kind(**state)
@@ -76,6 +81,23 @@ def load_record(state: State) -> FitRecord:
 
 def _load_caveats(pairs: list[tuple[str, str]]) -> tuple[Caveat, ...]:
     return tuple(Caveat(*pair) for pair in pairs)
+
+
+def _store_proof(record: SvmRecord) -> State:
+    """Only a copy has a ``band`` or ``members``. A pickle's record has been stripped of them."""
+    proof: Any = vars(record).get("proof") or record.known_proof
+    if proof:
+        caveats = [tuple(caveat) for caveat in proof.counts.caveats]
+        proof = proof.counts._asdict() | {"caveats": caveats, "members": proof.members}
+    return {"prices": record.prices._asdict(), "known_proof": proof}
+
+
+def _load_proof(state: State) -> State:
+    if proof := state["known_proof"]:
+        counts = proof | {"caveats": _load_caveats(proof["caveats"])}
+        members = counts.pop("members")
+        proof = Proved(Counts(**counts), members)
+    return {"prices": Prices(**state["prices"]), "known_proof": proof}
 
 
 def _store_posterior(posterior: FittedPosterior | None) -> State | None:

@@ -1,15 +1,15 @@
 """Prove a support vector classifier's compression set, from the samples near its margin."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._kernels import Gram, Layout, precise_gram, training_gram
 from .._runtime.arrays import Data, Floats, Indices, Mask
-from .._runtime.threads import parallel_map
+from .._runtime.threads import parallel_map, thread_count
 from .._solvers.svm import DualProblem
 from .._solvers.svm.classification import classification_problem, may_err_if_left_out
 from .._solvers.svm.precision import EPS, TINY
@@ -38,7 +38,11 @@ class Band:
     samples: Data
     clearance: Clearance | None = None
     cache_bytes: float
-    n_threads: int
+    n_threads: int = field(default_factory=thread_count)
+
+    @classmethod
+    def whole(cls, samples: Data, rows: Indices, weights: Floats, cache_bytes: float) -> Self:
+        return cls(rows=rows, weights=weights, samples=samples, cache_bytes=cache_bytes)
 
 
 class Prices(NamedTuple):

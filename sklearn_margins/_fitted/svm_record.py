@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._runtime.arrays import Indices, Mask
+from .._runtime.arrays import Data, Indices, Mask
 from .._runtime.threads import thread_pool
 from .provenance import Caveat
 from .record import Compression, TrainingRecord, with_every_class, with_longest
@@ -26,6 +26,8 @@ _BY_BUDGET = Caveat(
     "slack_budget lets the samples choose C, and the compression set is proved only for a fixed C.",
     "Give C instead, or use a margin bound such as bound_pac_bayes.",
 )
+# Each takes some milliseconds to prove. A model with more is stored unproved, unless it was asked.
+_MOST_PROBLEMS_FOR_STORING = 2000
 # One longest sample is kept as a rule. If the fit is too rough for it, a power of two are, up to
 # the first share of the samples. Each of at most 50 such counts takes the second share of δ.
 _MOST_LONGEST, _RARE_SHARE = 0.1, 1e-8
@@ -55,7 +57,7 @@ class SvmRecord(TrainingRecord):
     converged: bool
     has_slack_budget: bool
     prices: Prices
-    #: What the proof needs, until it has been made. A model from an older format has neither.
+    #: What the proof needs, until it has been made. A stored model may have neither.
     band: Band | None = None
     known_proof: Proved | None = None
 
@@ -67,6 +69,25 @@ class SvmRecord(TrainingRecord):
         # A cached property would make the threads of other fits wait, under Python 3.11.
         proof = vars(self).get("proof") or self.known_proof or self._prove()
         return replace(self, band=None, known_proof=proof)
+
+    def stripped(self) -> Self:
+        is_made = "proof" in vars(self) or self.known_proof
+        is_quick = self.band and self.model.scheme.n_problems <= _MOST_PROBLEMS_FOR_STORING
+        proof = Proved(self.proof.counts) if is_made or is_quick else None
+        if proof and NOT_PROVED in proof.counts.caveats:
+            proof = None
+        record = super().stripped()
+        # A sample that is on the margin to within tol stays so.
+        edge = math.nextafter(1 - self.tol, 1)
+        scores = np.where(self.scores >= edge, np.maximum(record.scores, edge), record.scores)
+        return replace(record, scores=scores, band=None, known_proof=proof)
+
+    def restored(self, samples: Data, cache_bytes: float) -> Self:
+        record = super().restored(samples, cache_bytes)
+        if self.band or self.known_proof or self.labels.min() < 0:
+            return record
+        weights, rows = self.class_weight[self.labels], np.arange(len(self.labels))
+        return replace(record, band=Band.whole(samples, rows, weights, cache_bytes))
 
     @property
     def compression(self) -> Compression | None:
