@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from .. import _parameters as rules
 from .._fitted.outcomes import HoldOutRecord
 from .._runtime.arrays import Data
+from .._runtime.dask_collections import in_memory
 from ..exceptions import BoundNotApplicableError
 from .bound import DELTA_RULE, Bound, not_applicable, refusal_of_groups
 from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, Certificate
@@ -126,6 +127,7 @@ def certify(
                 "and leave out X, y, bounds, metric and groups."
             )
         check_transduction_applies(subject)
+        X_unlabeled = in_memory(X_unlabeled, "A bound on unlabelled samples")
         return certify_unlabeled(subject, _confirm(subject, X_train), X_unlabeled, delta)
     if X_train is not None and PAC_BAYES.obstacle(subject) is None:
         _confirm(subject, X_train)

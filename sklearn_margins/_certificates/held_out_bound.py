@@ -1,11 +1,13 @@
 """The test set bound, for any metric."""
 
+from functools import partial
 from typing import Any
 
 from sklearn.metrics import zero_one_loss
 
 from .._fitted.outcomes import Outcomes
 from .._runtime.arrays import Data, count_rows
+from .._runtime.dask_collections import gather_rows
 from ..exceptions import BoundNotApplicableError
 from .certificate import ERROR
 from .metrics import METRICS, Metric, check_groups_allowed, find_class
@@ -22,7 +24,8 @@ def error_rate(estimator: Any, X: Data, y: Any) -> float:
         return float(find_misses(subject, X, y).mean())
     if X is None or y is None:
         raise ValueError("This needs held-out rows. Pass both X and y.")
-    return int(zero_one_loss(y, predict_labels(estimator, X), normalize=False)) / count_rows(y)
+    predictions, y = gather_rows(partial(predict_labels, estimator), X, y)
+    return int(zero_one_loss(y, predictions, normalize=False)) / count_rows(y)
 
 
 def check_metric_applies(subject: Subject, metric: Any) -> None:

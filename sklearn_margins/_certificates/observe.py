@@ -1,6 +1,7 @@
 """Run any classifier on held-out samples, and put what it does in the form that metrics read."""
 
 from dataclasses import replace
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -13,7 +14,7 @@ from .._fitted.cells import CellsRecord
 from .._fitted.outcomes import Outcomes
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data, Floats, Indices
-from .._runtime.dask_collections import in_memory
+from .._runtime.dask_collections import gather_rows, in_memory, is_collection, together_in_memory
 from ..exceptions import BoundNotApplicableError
 from .certificate import NOT_CHECKED
 from .held_out import look_for_training_rows
@@ -58,23 +59,32 @@ def observe(subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool) -
     elif X is None or y is None:
         raise ValueError("This needs held-out rows. Pass both X and y.")
     else:
-        estimator, groups = subject.estimator, read_groups(groups, y)
-        predictions = predict_labels(estimator, X)
-        scores = class_scores(estimator, X) if with_scores else None
+        estimator = subject.estimator
+        answer = partial(_labels_and_scores, estimator, with_scores)
+        (predictions, scores), y, names = gather_rows(answer, X, y, names)
+        groups = read_groups(names, y)
         outcomes = encode(getattr(estimator, "classes_", ()), y, predictions, scores, groups)
     outcomes = with_check_of_samples(outcomes, subject, X)
     return with_check_of_groups(outcomes, subject, names)
 
 
 def gather(subject: Subject, X: Data, *vectors: Any) -> tuple[Any, ...]:
-    """Bring Dask collections into memory, but for an X that the model reads where it lies."""
+    """Bring Dask collections into memory, unless the model reads X where it lies.
+
+    In that case the vectors stay lazy too, for ``gather_rows`` to compute along with X.
+    """
     reads_lazily = isinstance(subject.fit_record, CellsRecord) and not subject.steps
-    X = X if reads_lazily else in_memory(X, _OWNER)
-    return X, *(in_memory(vector, _OWNER) for vector in vectors)
+    if reads_lazily and is_collection(X):
+        return X, *vectors
+    return tuple(together_in_memory(_OWNER, X, *vectors))
+
+
+def _labels_and_scores(estimator: Any, with_scores: bool, X: Data) -> tuple[Any, Floats | None]:
+    return predict_labels(estimator, X), class_scores(estimator, X) if with_scores else None
 
 
 def predict_labels(estimator: Any, X: Data) -> Any:
-    predictions = in_memory(estimator.predict(X), _OWNER)
+    predictions = estimator.predict(X)
     if isinstance(estimator, BaseEstimator) and is_regressor(estimator) and (predictions % 1).any():
         raise BoundNotApplicableError(NO_TUBE.format(type(estimator).__name__))
     return predictions

@@ -10,6 +10,9 @@ from itertools import zip_longest
 _GAP = "  "
 # What Markdown could read as mark-up. HTML's own characters become entities instead.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]|~$]")
+# The default encoding of files on Windows lacks these signs, so each form spells them its own way.
+_SIGNS_AS_TEXT = str.maketrans({"≤": "<=", "≥": ">="})
+_SIGNS_AS_ENTITIES = str.maketrans({"≤": "&le;", "≥": "&ge;"})
 # These classes keep a notebook from reading a label with dollar signs as mathematics.
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 
@@ -27,7 +30,8 @@ class Table:
 
     def to_text(self, width: int | None = None) -> str:
         """With a ``width``, long cells and footnotes continue on further lines."""
-        rows, footnotes = self._rows(), list(map(_on_one_line, self.footnotes))
+        rows = [[cell.translate(_SIGNS_AS_TEXT) for cell in row] for row in self._rows()]
+        footnotes = list(map(_on_one_line, self.footnotes))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         if width:
             while sum(widths) + len(_GAP) * (len(widths) - 1) > width:
@@ -55,14 +59,14 @@ class Table:
         body = "".join(row("td", line) for line in lines)
         table = f"<table><thead>{row('th', titles)}</thead><tbody>{body}</tbody></table>"
         content = paragraphs([self.heading]) + table + paragraphs(self.footnotes)
-        return f'<div class="{_NO_MATHEMATICS}">{content}</div>'
+        return f'<div class="{_NO_MATHEMATICS}">{content.translate(_SIGNS_AS_ENTITIES)}</div>'
 
     def to_markdown(self) -> str:
         titles, *lines = ([_as_markdown(cell) for cell in row] for row in self._rows())
         rule = [":--" if side == "<" else "--:" for side in self.sides]
         table = "\n".join(f"| {' | '.join(row)} |" for row in [titles, rule, *lines])
         parts = [_as_markdown(self.heading), table, *map(_as_markdown, self.footnotes)]
-        return "\n\n".join(filter(None, parts))
+        return "\n\n".join(filter(None, parts)).translate(_SIGNS_AS_ENTITIES)
 
     def _rows(self) -> list[list[str]]:
         return [[_on_one_line(cell) for cell in row] for row in (self.titles, *self.lines)]

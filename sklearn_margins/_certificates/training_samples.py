@@ -12,6 +12,7 @@ from .._fitted.model import FittedModel
 from .._fitted.signatures import are_same_rows, row_signatures
 from .._kernels import Gram, Kernel, training_gram
 from .._runtime.arrays import Data, Floats, Indices, count_rows
+from .._runtime.dask_collections import in_memory
 from .._runtime.memory import as_bytes
 from .subject import Subject
 
@@ -65,7 +66,7 @@ def training_samples(subject: Subject, X: Data) -> Data | None:
 
 def as_training_samples(subject: Subject, X: Data) -> Data | None:
     """X as the kernel met it in ``fit``, or None unless X is the training set, in its order."""
-    record = record_of(subject.model)
+    record, X = record_of(subject.model), in_memory(X, "A bound from the training samples")
     if X is None or not hasattr(X, "__len__") or count_rows(X) != len(record.labels):
         return None
     samples = subject.transform(X)

@@ -14,6 +14,7 @@ from .._estimators.classifier import KernelClassifier
 from .._fitted.record import TrainingRecord
 from .._fitted.svm_record import SvmRecord
 from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.dask_collections import together_in_memory
 from .base import BLUE, ORANGE, Display, find_model
 from .leads import class_leads
 from .plane import cut_box, is_linear, side_view
@@ -154,6 +155,7 @@ class MarginBoundaryDisplay(Display):
         """
         cls._require_matplotlib()
         rules.check_value(cls.__name__, "grid_resolution", grid_resolution, rules.integer(2))
+        X, y = together_in_memory(cls.__name__, X, y)
         subject, y = find_model(cls, estimator, KernelClassifier), column_or_1d(y)
         record = subject.record
         points, support = _read_points(record, X, y), record.model.support

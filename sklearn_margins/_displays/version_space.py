@@ -10,6 +10,7 @@ from .. import _parameters as rules
 from .._certificates.scorers import neg_error
 from .._estimators.bayes_point import BayesPointClassifier
 from .._runtime.arrays import Data, Floats
+from .._runtime.dask_collections import together_in_memory
 from .base import Display, find_model, line_style, show_percent
 
 _KIND = rules.one_of("errors", "margins")
@@ -115,6 +116,7 @@ class VersionSpaceDisplay(Display):
         rules.check_value(cls.__name__, "references", references, named)
         subject = find_model(cls, estimator, BayesPointClassifier)
         models = {_BAYES_POINT: estimator, **(references or {})}
+        X, y = together_in_memory(cls.__name__, X, y)
         reference_errors = {name: abs(neg_error(model, X, y)) for name, model in models.items()}
         draws = subject.model.sample_posterior(n_draws, space=space, random_state=random_state)
         return cls(

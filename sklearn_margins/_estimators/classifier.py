@@ -9,6 +9,7 @@ from .. import _parameters as rules
 from .._fitted.classifier import FittedClassifier
 from .._fitted.record import TrainingRecord
 from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import as_bytes
 from .format_1 import upgrade_classifier
 from .machine import MACHINE_RULES, KernelMachine
@@ -60,6 +61,10 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """
         winners = self._winners(X)
         return self.classes_.take(winners)
+
+    def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on X and y, weighted by ``sample_weight`` if that is given."""
+        return float(super().score(*together_in_memory(type(self).__name__, X, y, sample_weight)))
 
     @property
     def margins_(self) -> Floats:

@@ -11,6 +11,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from .._fitted.classifier import FittedClassifier
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.dask_collections import together_in_memory
 from .record_holder import record_of
 from .validation import read_samples
 
@@ -112,6 +113,7 @@ class Draws(ABC):
         ndarray of shape (n_draws,)
             The share of the samples that each draw gets wrong.
         """
+        X, y = together_in_memory(type(self).__name__, X, y)
         check_consistent_length(X, y)
         return (self.predict(X) != column_or_1d(y)).mean(axis=1)
 

@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from .._fitted.classifier import FittedClassifier
 from .._fitted.model import FittedModel
+from .._kernels.columns import UsedColumns
 from .._runtime.arrays import count_rows
 from .kernel_checks import own_copy
 
@@ -144,6 +145,7 @@ def _terms_give_coef(model: FittedModel) -> bool:
     if not vectors.shape[0]:
         return True
     exact, summed = model.expansion.coef, replace(model, coef=None).expansion.coef
+    vectors, exact, summed = map(UsedColumns.of(vectors).narrow, (vectors, exact, summed))
     values, differences = (_dense(vectors @ w.T) for w in (exact, exact - summed))
     terms = np.abs(model.dense_dual_coef).max(axis=0) @ abs(vectors)
     rounding = np.finfo(float).eps * (abs(vectors) @ terms).max()

@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 
 from .. import _parameters as rules
 from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.dask_collections import together_in_memory
 from .region_machine import REGION_RULES, RegionMachine
 from .svm_training import NU
 
@@ -115,6 +116,7 @@ class OneClassSVM(OutlierMixin, RegionMachine):
             The fitted estimator.
         """
         with self._fitting():
+            X, sample_weight = together_in_memory(type(self).__name__, X, sample_weight)
             self._adopt_fit(self._fitter(X, sample_weight).one_class(float(self.nu)))
         return self
 

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from .. import _parameters as rules
 from .._fitted.region_record import TubeRecord
 from .._runtime.arrays import Data, Floats
+from .._runtime.dask_collections import together_in_memory
 from .region_fit import RegionFit, RegionFitter
 from .region_machine import REGION_RULES, RegionMachine
 from .svm_training import NU, PENALTY
@@ -40,6 +41,7 @@ class TubeRegressor(RegressorMixin, RegionMachine):
             The fitted estimator.
         """
         with self._fitting():
+            X, y, sample_weight = together_in_memory(type(self).__name__, X, y, sample_weight)
             fitter = self._fitter(X, sample_weight)
             y = read_targets(type(self).__name__, y, fitter.data.n_given)
             self._adopt_fit(self._fit_tube(fitter, y[fitter.data.rows]))
@@ -60,6 +62,10 @@ class TubeRegressor(RegressorMixin, RegionMachine):
             The values f(x).
         """
         return self._values(X)
+
+    def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R², of the predictions for X against y."""
+        return float(super().score(*together_in_memory(type(self).__name__, X, y, sample_weight)))
 
     def predict_interval(self, X: Data) -> Floats:
         """Return the tube f(x) ± ε at each sample in X.

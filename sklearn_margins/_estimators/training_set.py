@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
 from .._runtime.arrays import Data, Floats, Indices, count_rows, take_rows
+from .._runtime.dask_collections import together_in_memory
 from .options import ClassifierOptions
 from .setup_samples import Setup, setup_of
 from .validation import read_labels
@@ -51,6 +52,7 @@ def read_training_set(
 
     A stream's classes are fixed in advance, and need not all occur in a batch.
     """
+    X, y, sample_weight = together_in_memory(type(estimator).__name__, X, y, sample_weight)
     kernel = options.unresolved_kernel
     X = read_matrix(estimator, kernel, X, reset)
     n_given = count_rows(X)

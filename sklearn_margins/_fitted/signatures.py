@@ -23,7 +23,7 @@ _ROUNDING = 1e-12
 def row_signatures(X: Data) -> Floats:
     """A fixed projection of numeric samples, and a checksum of the text of any others."""
     if is_collection(X):
-        return gather_rows(row_signatures, X)
+        return gather_rows(row_signatures, X)[0]
     if sp.issparse(X):
         return _project_sparse(X.tocsr())
     try:

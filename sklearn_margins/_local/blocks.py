@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils import check_consistent_length
 
 from .._estimators.validation import read_labels
 from .._estimators.weighted_samples import read_weights
 from .._runtime.arrays import Data, Floats, Indices, Mask
+from .._runtime.dask_collections import join_rows
 
 #: For ``check_array``. X keeps its order and, if it is float32, its type, so that it is not copied.
 NUMERIC = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -44,13 +44,7 @@ class Block(NamedTuple):
 
     @classmethod
     def join(cls, blocks: Sequence["Block"]) -> "Block":
-        Xs, ys, weights, positions = zip(*blocks, strict=True)
-        return cls(
-            sp.vstack(Xs, "csr") if sp.issparse(Xs[0]) else np.concatenate(Xs),
-            np.concatenate(ys),
-            None if weights[0] is None else np.concatenate(weights),
-            np.concatenate(positions),
-        )
+        return cls(*join_rows(blocks))
 
     def take(self, rows: Indices) -> "Block":
         weights = None if self.weights is None else self.weights[rows]

@@ -20,7 +20,7 @@ from .._estimators.setup_samples import setup_of
 from .._estimators.svc import MaxMarginSVC
 from .._fitted.cells import CellsRecord, FittedCells
 from .._runtime.arrays import Data
-from .._runtime.dask_collections import is_collection, map_rows, one_row_like
+from .._runtime.dask_collections import is_collection, map_rows, one_row_like, together_in_memory
 from .._runtime.notices import warn
 from .._runtime.threads import thread_pool
 from .._selection.learner import SEED_LIMIT
@@ -255,10 +255,12 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
     def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on X and y. For a Dask collection, the workers compute it."""
         if not is_collection(X):
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, *together_in_memory(OWNER, y, sample_weight)))
         from .on_dask import accuracy
 
-        return accuracy(self.predict(X), X, y, sample_weight)
+        predict = partial(_answer_block, partial(_labels, self._model, self.classes_))
+        validate_data(self, one_row_like(X), skip_check_array=True, reset=False)
+        return accuracy(predict, X, y, sample_weight)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``estimator__C`` and its like work with the default estimator too."""
@@ -309,6 +311,7 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
 
     def _read(self, X: Data, y: Any, sample_weight: Any) -> TrainingSamples:
         if not is_collection(X):
+            y, sample_weight = together_in_memory(OWNER, y, sample_weight)
             return InMemory(Block.read(validate_data(self, X, **NUMERIC), y, sample_weight))
         from .on_dask import OnDask
 
@@ -340,5 +343,4 @@ def _labels(model: FittedCells, classes: Any, X: Data) -> Any:
 
 
 def _answer_block(method: Callable[[Data], Any], X: Data) -> Any:
-    with thread_pool(1):  # Dask already runs a task on each of the worker's threads
-        return method(check_array(X, input_name="X", ensure_min_samples=0, **NUMERIC))
+    return method(check_array(X, input_name="X", ensure_min_samples=0, **NUMERIC))

@@ -6,6 +6,8 @@ This module imports Dask, so it is itself imported only once a collection has be
 import math
 import pickle
 from collections.abc import Callable
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import dask
@@ -18,13 +20,15 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
 
 from .._estimators.weighted_samples import read_weights
-from .._fitted.signatures import row_signatures
+from .._fitted.signatures import exact_digest, row_signatures
 from .._runtime.arrays import Floats, Indices
 from .._runtime.dask_collections import (
     aligned_blocks,
     block_lengths,
+    map_blocks,
     results_as_completed,
     row_blocks,
+    shuffle_method,
 )
 from .._runtime.memory import MEGABYTE
 from .._runtime.settings import ThreadSettings
@@ -37,21 +41,25 @@ from .cell_fit import CellJob, CellOutcome, fit_cell
 # buckets to keep a small cluster evenly busy.
 _BUCKET_BYTES, _FEWEST_BUCKETS = 16 * MEGABYTE, 64
 _ONLY_SETUP = "it was fitted on a Dask collection, and knows only a small share of its rows"
+_OTHER_ROWS = (
+    "X and y gave other rows when they were read again. Write them to Parquet files, or persist "
+    "them, before the fit."
+)
 
 
 class OnDask:
-    """Each method reads the collection again, so it must always give the same rows in one order."""
+    """Each method reads the collection again. A block must keep its rows, but not their order."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        lengths, labels, weights = _align(X, y, sample_weight)
+        lengths, parts = _align(X, y, sample_weight)
         self.n_rows = sum(lengths)
         starts = (np.cumsum(lengths) - lengths).tolist()
-        parts = zip(row_blocks(X), labels, weights, starts, strict=True)
         self._blocks = [
-            dask.delayed(_read_block)(*part)
-            for part, length in zip(parts, lengths, strict=True)
-            if length
+            dask.delayed(_read_block)(*part, start, length)
+            for part, start, length in zip(parts, starts, lengths, strict=True)
         ]
+        #: For each block, the key of the sample that was drawn at each position.
+        self._drawn: list[dict[int, Any]] = [{} for _ in lengths]
         self._bytes_per_row = 0.0
 
     def whole(self) -> Block:
@@ -61,12 +69,13 @@ class OnDask:
         return list(dask.compute(*(block.census() for block in self._blocks)))
 
     def draw(self, ranks: list[Indices], weightless_classes: Any) -> Block:
-        parts = [
-            block.draw(own, weightless_classes)
-            for block, own in zip(self._blocks, ranks, strict=True)
-            if len(own)
-        ]
-        sample = Block.join(dask.compute(*parts))
+        used = [number for number, own in enumerate(ranks) if len(own)]
+        parts = dask.compute(
+            *(dask.delayed(_draw)(self._blocks[n], ranks[n], weightless_classes) for n in used)
+        )
+        for number, (_, keys) in zip(used, parts, strict=True):
+            self._drawn[number] |= keys
+        sample = Block.join([part for part, _ in parts])
         X = sample.X
         n_bytes = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes
         self._bytes_per_row = n_bytes / len(sample.y)
@@ -79,12 +88,21 @@ class OnDask:
         by_size = math.ceil(self.n_rows * self._bytes_per_row / _BUCKET_BYTES)
         n_buckets = min(max(by_size, _FEWEST_BUCKETS), job.tree.n_cells)
         shared = dask.delayed((job, ThreadSettings()), traverse=False)
+        # Dask would make a node of its graph for every entry of a dict that was not pickled.
+        blocks = [
+            dask.delayed(_with_drawn_in_place)(block, dask.delayed(pickle.dumps(drawn)))
+            for block, drawn in zip(self._blocks, self._drawn, strict=True)
+        ]
         parcels = dd.from_delayed(
-            [dask.delayed(_pack)(shared, block, n_buckets) for block in self._blocks],
-            meta=_as_frame({}),
+            [dask.delayed(_pack)(shared, block, n_buckets) for block in blocks], meta=_as_frame([])
         )
-        buckets = parcels.set_index("bucket", divisions=list(range(n_buckets + 1)))
-        tasks = [dask.delayed(_fit_bucket)(shared, bucket) for bucket in buckets.to_delayed()]
+        buckets = parcels.set_index(
+            "bucket", divisions=list(range(n_buckets + 1)), shuffle_method=shuffle_method()
+        )
+        tasks = [
+            dask.delayed(_fit_bucket)(shared, bucket, len(blocks))
+            for bucket in buckets.to_delayed()
+        ]
         outcomes = []
         for found in results_as_completed(tasks):
             outcomes += found
@@ -97,63 +115,109 @@ class OnDask:
         return row_signatures(setup.X), _ONLY_SETUP
 
 
-def accuracy(predictions: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    """``predictions`` is a lazy array with the blocks of X."""
-    lengths, labels, weights = _align(X, y, sample_weight)
-    parts = zip(labels, row_blocks(predictions), weights, lengths, strict=True)
-    counts = [dask.delayed(_count_right)(*part) for *part, length in parts if length]
-    right, total = np.sum(dask.compute(*counts), axis=0)
+def accuracy(predict: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any) -> float:
+    """``predict`` takes one block of X."""
+    _, parts = _align(X, y, sample_weight)
+    right, total = np.sum(map_blocks(partial(_count_right, predict), parts), axis=0)
     return float(right / total)
 
 
-def _count_right(y: Any, predictions: Any, sample_weight: Any) -> tuple[float, float]:
-    weights = read_weights(1 if sample_weight is None else sample_weight, len(predictions))
+def _count_right(
+    predict: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any
+) -> tuple[float, float]:
+    weights = read_weights(1 if sample_weight is None else sample_weight, X.shape[0])
     assert weights is not None
     if not weights.any():
         return 0.0, 0.0
-    return accuracy_score(y, predictions, normalize=False, sample_weight=weights), weights.sum()
+    return accuracy_score(y, predict(X), normalize=False, sample_weight=weights), weights.sum()
 
 
-def _align(X: Any, y: Any, sample_weight: Any) -> tuple[list[int], list[Any], list[Any]]:
-    """The lengths of the blocks of X, and the labels and the weights in blocks like those."""
-    lengths, of_labels, of_weights = block_lengths(X, y, sample_weight)
+def _align(X: Any, y: Any, sample_weight: Any) -> tuple[list[int], list[tuple[Any, Any, Any]]]:
+    """The length of each block of X that has rows, and the block with its labels and weights."""
+    samples, labels, weights = blocks = row_blocks(X, y, sample_weight)
+    lengths, of_labels, of_weights = block_lengths((X, y, sample_weight), blocks)
     if not sum(lengths):
         raise ValueError("X has no rows. Pass at least two.")
-    labels = aligned_blocks(y, of_labels, lengths, "y")
+    labels = aligned_blocks(y, labels, of_labels, lengths, "y")
     if sample_weight is None or np.isscalar(sample_weight):
-        return lengths, labels, [sample_weight] * len(lengths)
-    return lengths, labels, aligned_blocks(sample_weight, of_weights, lengths, "sample_weight")
+        weights = [sample_weight] * len(lengths)
+    else:
+        weights = aligned_blocks(sample_weight, weights, of_weights, lengths, "sample_weight")
+    parts = zip(samples, labels, weights, strict=True)
+    return list(compress(lengths, lengths)), list(compress(parts, lengths))
 
 
-def _read_block(X: Any, y: Any, sample_weight: Any, start: int) -> Block:
+def _read_block(X: Any, y: Any, sample_weight: Any, start: int, length: int) -> Block:
+    if X.shape[0] != length:
+        raise ValueError(_OTHER_ROWS)
     return Block.read(check_array(X, input_name="X", **NUMERIC), y, sample_weight, start)
+
+
+def _draw(block: Block, ranks: Indices, weightless_classes: Any) -> tuple[Block, dict[int, Any]]:
+    sample, start = block.draw(ranks, weightless_classes), block.positions[0]
+    return sample, {place: _key(block, place) for place in (sample.positions - start).tolist()}
+
+
+def _key(block: Block, place: int) -> tuple[Any, ...]:
+    """Only samples that are alike in every way have the same key."""
+    weight = None if block.weights is None else block.weights.item(place)
+    return exact_digest(block.X, place), block.y.item(place), weight
+
+
+def _with_drawn_in_place(block: Block, pickled_keys: bytes) -> Block:
+    """The bounds know setup samples by position, so put them back if the rows have moved."""
+    drawn = pickle.loads(pickled_keys)
+    if all(_key(block, place) == key for place, key in drawn.items()):
+        return block
+    wanted_at: dict[Any, list[int]] = {}
+    for place, key in drawn.items():
+        wanted_at.setdefault(key, []).append(place)
+    order, others = np.full(len(block.y), -1), []
+    for row in range(len(order)):
+        if places := wanted_at.get(_key(block, row)):
+            order[places.pop()] = row
+        else:
+            others.append(row)
+    if any(wanted_at.values()):
+        raise ValueError(_OTHER_ROWS)
+    order[order < 0] = others
+    return block.take(order)._replace(positions=block.positions)
 
 
 def _pack(shared: tuple[CellJob, ThreadSettings], block: Block, n_buckets: int) -> pd.DataFrame:
     """A row for each bucket, holding the block's samples for it as one string of bytes.
 
-    The shuffle then moves a few long rows, whether the samples are sparse, wide or narrow.
+    The shuffle then moves a few long rows, whether the samples are sparse, wide or narrow. Even a
+    bucket that is due no samples gets a row, so that each can count whether all have arrived.
     """
     samples, cells = shared[0].members(block)
-    groups = group_by_cell(np.arange(len(cells)), cells % n_buckets)
-    return _as_frame(
-        {
-            bucket: pickle.dumps((block.take(samples[own]), cells[own]), pickle.HIGHEST_PROTOCOL)
-            for bucket, own in groups.items()
-        }
-    )
+    parcels = [b""] * n_buckets
+    for bucket, own in group_by_cell(np.arange(len(cells)), cells % n_buckets).items():
+        content = block.take(samples[own]), cells[own]
+        parcels[bucket] = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+    return _as_frame(parcels)
 
 
-def _as_frame(parcels: dict[int, bytes]) -> pd.DataFrame:
-    contents = pd.array(list(parcels.values()), pd.ArrowDtype(pa.large_binary()))
-    return pd.DataFrame({"bucket": np.array(list(parcels), np.int64), "content": contents})
+def _as_frame(parcels: list[bytes]) -> pd.DataFrame:
+    contents = pd.array(parcels, pd.ArrowDtype(pa.large_binary()))
+    return pd.DataFrame({"bucket": np.arange(len(parcels), dtype=np.int64), "content": contents})
 
 
-def _fit_bucket(shared: tuple[CellJob, ThreadSettings], frame: pd.DataFrame) -> list[CellOutcome]:
+def _fit_bucket(
+    shared: tuple[CellJob, ThreadSettings], frame: pd.DataFrame, n_blocks: int
+) -> list[CellOutcome]:
     job, settings = shared
-    if frame.empty:
+    if len(frame) != n_blocks:
+        raise RuntimeError(
+            f"Dask's shuffle delivered the samples of {len(frame)} blocks, and X has {n_blocks}. "
+            "If the workers share no disk, use a distributed Client, or call "
+            "dask.config.set({'dataframe.shuffle.method': 'tasks'})."
+        )
+    parcels = [pickle.loads(parcel) for parcel in frame["content"] if parcel]
+    if not parcels:
         return []
-    block, cells = _unpack(frame)
+    block = Block.join([part for part, _ in parcels])
+    cells = np.concatenate([own for _, own in parcels])
     # The shuffle keeps no order, and a fit must not depend on which parcel arrived first.
     order = np.argsort(block.positions, kind="stable")
     with thread_pool(1):  # Dask already runs a task on each of the worker's threads
@@ -161,8 +225,3 @@ def _fit_bucket(shared: tuple[CellJob, ThreadSettings], frame: pd.DataFrame) -> 
             settings.run(fit_cell, job, number, block.take(rows))
             for number, rows in group_by_cell(order, cells[order]).items()
         ]
-
-
-def _unpack(frame: pd.DataFrame) -> tuple[Block, Indices]:
-    blocks, cells = zip(*map(pickle.loads, frame["content"]), strict=True)
-    return Block.join(blocks), np.concatenate(cells)

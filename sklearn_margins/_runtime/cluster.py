@@ -60,10 +60,10 @@ def _dask_backend() -> Any:
         return None
     # A task that waits for others holds a thread that they need. The nesting level tells
     # only of joblib's own threads and processes, which a task may have started.
-    return None if _is_on_worker() or backend.nesting_level else backend
+    return None if is_on_worker() or backend.nesting_level else backend
 
 
-def _is_on_worker() -> bool:
+def is_on_worker() -> bool:
     from distributed import get_worker
 
     try:

@@ -1,7 +1,7 @@
 """The one decorator behind every compiled loop."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import numba.extending
@@ -58,7 +58,21 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.extending.intrinsic(definition))
 
 
+class _Refusal:
+    """Stands for a compiled function, so that all which needs none still works without Numba."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise RuntimeError(
+            "NUMBA_DISABLE_JIT has switched off the compiler, and the kernel machines of "
+            "sklearn-margins cannot run without it. Unset that environment variable."
+        )
+
+    compile = __call__
+
+
 def _compile(function: Function, **options: Any) -> Function:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return cast(Function, _Refusal())
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     keep_on_disk(dispatcher, function)
     return cast(Function, dispatcher)

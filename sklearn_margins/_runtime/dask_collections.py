@@ -1,33 +1,32 @@
-"""Dask arrays and data frames. Dask is optional, so it is imported only once one has been met."""
+"""Dask arrays and data frames. Dask is optional, so it is imported only once one has been met.
+
+After a join or a shuffle, a collection gives its rows in another order each time it is computed. So
+values that belong row by row, such as X and y, must always come from one computation.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from .cluster import is_on_worker
 from .memory import require_memory
+from .threads import thread_pool
 
-# Making one array of a collection holds its blocks, their concatenation, and a float64 copy.
-_BYTES_PER_VALUE = 24
+# Making one array of a collection holds its blocks, their concatenation, and a float64 copy. A
+# sparse matrix holds each value's column too.
+_BYTES_PER_VALUE, _BYTES_PER_SPARSE_VALUE = 24, 36
 
 
 def is_collection(X: Any) -> bool:
     return hasattr(type(X), "to_delayed")
 
 
-def _refuse_if_too_large(X: Any, owner: str) -> None:
-    """For an estimator that would bring all of a collection into this process."""
-    import dask
-
-    is_array = hasattr(X, "chunks")
-    shape = X.copy().compute_chunk_sizes().shape if is_array and math.isnan(X.size) else X.shape
-    require_memory(
-        _BYTES_PER_VALUE * math.prod(dask.compute(*shape)),
-        f"{owner} works in memory, and this Dask collection",
-        "Use LocalClassifier, which fits and predicts on Dask collections without gathering them, "
-        "or take a random sample of the rows.",
-    )
+def _is_array(collection: Any) -> bool:
+    """This asks the type, since a data frame has an attribute for each of its columns."""
+    return hasattr(type(collection), "chunks")
 
 
 def one_row_like(X: Any) -> Any:
@@ -37,52 +36,74 @@ def one_row_like(X: Any) -> Any:
             "X must have two dimensions, and a known number of columns. Reshape it, or call its "
             "compute_chunk_sizes."
         )
-    if hasattr(X, "chunks"):
+    if _is_array(X):
         return np.empty((1, X.shape[1]))
     import pandas as pd
 
     return pd.DataFrame(0.0, [0], X.columns)
 
 
-def row_blocks(X: Any) -> list[Any]:
-    """A ``Delayed`` for each block of whole rows.
+def row_blocks(*values: Any) -> list[list[Any]]:
+    """For each value, a ``Delayed`` for each block of whole rows, or none if it is no collection.
 
-    The graph is not optimised, since that may merge the partitions of X and of y differently, or
-    give each its own copy of a step whose order of rows is not fixed.
+    Optimised one by one, X and y would each get their own copy of a join, and their partitions
+    might be merged differently. So data frames are simplified as one, and nothing else is touched.
     """
-    if hasattr(X, "chunks") and X.ndim == 2 and X.numblocks[1] > 1:
-        X = X.rechunk({1: -1})
-    blocks = X.to_delayed(optimize_graph=False)
-    return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
+    collections = [value for value in values if is_collection(value)]
+    if any(map(_is_array, collections)) or len({each.npartitions for each in collections}) != 1:
+        blocks: Iterator[list[Any]] = map(_blocks_as_they_are, collections)
+    else:
+        blocks = _blocks_of_used_columns(collections)
+    return [next(blocks) if is_collection(value) else [] for value in values]
 
 
-def block_lengths(*values: Any) -> list[list[int]]:
-    """The rows in each block of each value, or no blocks for one that is no collection.
+def _blocks_as_they_are(X: Any) -> list[Any]:
+    if not _is_array(X):
+        return list(X.to_delayed(optimize_graph=False))
+    whole_rows = {axis: -1 for axis in range(1, X.ndim) if X.numblocks[axis] > 1}
+    X = X.rechunk(whole_rows) if whole_rows else X
+    return list(X.to_delayed(optimize_graph=False).ravel())
+
+
+def _blocks_of_used_columns(frames: list[Any]) -> Iterator[list[Any]]:
+    import dask.dataframe as dd
+
+    by_position = {"align_dataframes": False, "clear_divisions": True, "enforce_metadata": False}
+    together = dd.map_partitions(_as_tuple, *frames, meta=(None, object), **by_position)
+    blocks = together.simplify().to_delayed(optimize_graph=False)
+    for place in range(len(frames)):
+        yield [block[place] for block in blocks]
+
+
+def _as_tuple(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
+
+
+def block_lengths(values: Sequence[Any], blocks: list[list[Any]]) -> list[list[int]]:
+    """The rows in each of the ``row_blocks`` of these values.
 
     Those that Dask does not know are counted together, so that a shared source is read once.
     """
     import dask
 
-    def lazily(value: Any) -> list[Any]:
-        if not is_collection(value):
-            return []
-        if hasattr(value, "chunks") and not math.isnan(value.shape[0]):
+    def lazily(value: Any, own: list[Any]) -> list[Any]:
+        if own and _is_array(value) and not math.isnan(value.shape[0]):
             return list(value.chunks[0])
-        return [block.shape[0] for block in row_blocks(value)]
+        return [block.shape[0] for block in own]
 
-    return list(dask.compute(*map(lazily, values)))
+    return list(dask.compute(*map(lazily, values, blocks)))
 
 
-def aligned_blocks(vector: Any, own_lengths: list[int], lengths: list[int], name: str) -> list[Any]:
-    """A value for each row, in or out of memory, as blocks of these ``lengths``."""
+def aligned_blocks(
+    vector: Any, blocks: list[Any], own_lengths: list[int], lengths: list[int], name: str
+) -> list[Any]:
+    """A value for each row, in memory or else in ``blocks``, as blocks of these ``lengths``."""
     import dask
     import dask.array as da
 
-    if is_collection(vector):
-        blocks = row_blocks(vector)
-    else:
+    if not blocks:
         vector = np.asarray(vector)
-        blocks, own_lengths = [], [len(vector)]
+        own_lengths = [len(vector)]
     if sum(own_lengths) != sum(lengths):
         raise ValueError(
             f"{name} has {sum(own_lengths)} rows, and X has {sum(lengths)}. Pass one for each row."
@@ -97,7 +118,7 @@ def aligned_blocks(vector: Any, own_lengths: list[int], lengths: list[int], name
         da.from_delayed(dask.delayed(_as_vector)(block, name), (length,), object)
         for block, length in zip(blocks, own_lengths, strict=True)
     ]
-    return row_blocks(da.concatenate(parts).rechunk((tuple(lengths),)))
+    return _blocks_as_they_are(da.concatenate(parts).rechunk((tuple(lengths),)))
 
 
 def _as_vector(block: Any, name: str) -> Any:
@@ -108,23 +129,96 @@ def _as_vector(block: Any, name: str) -> Any:
     return np.ravel(block)
 
 
-def gather_rows(function: Callable[[Any], Any], X: Any) -> Any:
-    """``function(block)`` of every block that has rows, computed by the workers and joined here."""
-    import dask
-
-    def apply(block: Any) -> Any:
-        return function(block) if block.shape[0] else None
-
-    parts = dask.compute(*map(dask.delayed(apply), row_blocks(X)))
-    return np.concatenate([part for part in parts if part is not None])
-
-
 def in_memory(value: Any, owner: str) -> Any:
     """A collection's contents, if they fit. Anything else is returned as it is."""
-    if not is_collection(value):
-        return value
-    _refuse_if_too_large(value, owner)
-    return value.compute()
+    return together_in_memory(owner, value)[0] if is_collection(value) else value
+
+
+def together_in_memory(owner: str, *values: Any) -> list[Any]:
+    """``in_memory`` of each value, from one computation. A ``dict`` is taken to hold keywords."""
+    flat = [each for value in values for each in _spread(value)]
+    if not any(map(is_collection, flat)):
+        return list(values)
+    blocks = row_blocks(*flat)
+    _refuse_if_too_large(flat, blocks, owner)
+    found = iter(_compute(flat, blocks))
+    return [
+        {name: next(found) for name in value} if type(value) is dict else next(found)
+        for value in values
+    ]
+
+
+def _spread(value: Any) -> list[Any]:
+    return list(value.values()) if type(value) is dict else [value]
+
+
+def _refuse_if_too_large(values: list[Any], blocks: list[list[Any]], owner: str) -> None:
+    import dask
+    from dask.array.utils import meta_from_array
+
+    sizes = []
+    for value, own in zip(values, blocks, strict=True):
+        is_dense_array = own and _is_array(value) and not sp.issparse(meta_from_array(value))
+        if is_dense_array and not math.isnan(value.size):
+            sizes.append(_BYTES_PER_VALUE * value.size)
+        else:
+            sizes += map(dask.delayed(_bytes_to_gather), own)
+    require_memory(
+        sum(dask.compute(*sizes)),
+        f"{owner} works in memory, and this Dask collection",
+        "Use LocalClassifier alone, which fits and predicts on Dask collections without gathering "
+        "them, or take a random sample of the rows.",
+    )
+
+
+def _bytes_to_gather(block: Any) -> int:
+    if sp.issparse(block):
+        return int(_BYTES_PER_SPARSE_VALUE * block.nnz)
+    return _BYTES_PER_VALUE * math.prod(block.shape)
+
+
+def gather_rows(function: Callable[[Any], Any], X: Any, *vectors: Any) -> list[Any]:
+    """``function(X)`` and the vectors, in memory. The workers apply it to a collection's blocks.
+
+    The function returns an array with a row for each sample, or a tuple of those and of None.
+    """
+    if not is_collection(X):
+        return [function(X), *vectors]
+    import dask
+
+    of_X, *of_vectors = row_blocks(X, *vectors)
+    shared = _as_data(lambda block: function(block) if block.shape[0] else None)
+    results = [dask.delayed(_call)(shared, block) for block in of_X]
+    found = _compute([X, *vectors], [results, *of_vectors])
+    if found[0] is None:
+        raise ValueError("X has no rows. Pass at least one.")
+    return found
+
+
+def _compute(values: list[Any], blocks: list[list[Any]]) -> list[Any]:
+    """Each value that has blocks is replaced with those, joined."""
+    import dask
+
+    computed = zip(values, dask.compute(*blocks), strict=True)
+    return [join_rows(parts) if parts else value for value, parts in computed]
+
+
+def join_rows(parts: Sequence[Any]) -> Any:
+    """One below the other: arrays, sparse matrices, pandas objects, or tuples of those."""
+    parts = [part for part in parts if part is not None]
+    if not parts:
+        return None
+    if isinstance(parts[0], tuple):
+        return tuple(map(join_rows, zip(*parts, strict=True)))
+    # A block without rows may be of another type, which must not spread to the result.
+    parts = [part for part in parts if part.shape[0]] or parts[:1]
+    if any(map(sp.issparse, parts)):
+        return sp.vstack(list(map(sp.csr_matrix, parts)), "csr")
+    if not hasattr(parts[0], "iloc"):
+        return np.concatenate(parts)
+    import pandas as pd
+
+    return pd.concat(parts)
 
 
 def map_rows(function: Callable[[Any], Any], X: Any, like: Any) -> Any:
@@ -132,10 +226,8 @@ def map_rows(function: Callable[[Any], Any], X: Any, like: Any) -> Any:
     import dask
     import dask.array as da
 
-    blocks = row_blocks(X)
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)
-    # As data, the function is in the graph once, and not in every task.
-    shared = dask.delayed([function], traverse=False)
+    (blocks,), shared = row_blocks(X), _as_data(function)
+    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(blocks)
     return da.concatenate(
         [
             da.from_delayed(
@@ -147,22 +239,54 @@ def map_rows(function: Callable[[Any], Any], X: Any, like: Any) -> Any:
     )
 
 
-def _call(functions: list[Callable[[Any], Any]], block: Any) -> Any:
-    return functions[0](block)
+def _as_data(function: Callable[..., Any]) -> Any:
+    """For ``_call``. As data, a function and its model are in the graph once, not in every task."""
+    import dask
+
+    return dask.delayed([function], traverse=False)
+
+
+def _call(functions: list[Callable[..., Any]], *blocks: Any) -> Any:
+    with thread_pool(1):  # Dask already runs a task on each of the worker's threads
+        return functions[0](*blocks)
+
+
+def map_blocks(function: Callable[..., Any], rows: Sequence[Sequence[Any]]) -> list[Any]:
+    """``function(*blocks)`` for each row of blocks, computed by the workers."""
+    import dask
+
+    shared = _as_data(function)
+    return list(dask.compute(*(dask.delayed(_call)(shared, *blocks) for blocks in rows)))
+
+
+def _current_client() -> Any:
+    """The client that Dask will compute on, or None for one of its local schedulers."""
+    from dask.base import get_scheduler
+
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "compute") else None
+
+
+def shuffle_method() -> str:
+    """Dask itself looks only for a default client, and else counts on a disk that all can read."""
+    import dask
+
+    if dask.config.get("dataframe.shuffle.method", None) == "tasks":
+        return "tasks"
+    return "disk" if _current_client() is None else "p2p"
 
 
 def results_as_completed(tasks: Sequence[Any]) -> Iterator[Any]:
     """Compute the tasks together. On a cluster, each result leaves its worker when it is ready."""
     import dask
-    from dask.base import get_scheduler
 
-    client = getattr(get_scheduler(), "__self__", None)
-    if not hasattr(client, "compute"):  # one of Dask's local schedulers
+    client = _current_client()
+    # A task that waits must hand its thread to the others, as only ``compute`` does.
+    if client is None or is_on_worker():
         yield from dask.compute(*tasks)
         return
     from distributed import as_completed
 
-    assert client is not None
     pending = set(client.compute(list(tasks)))
     try:
         for future in as_completed(pending, loop=client.loop):

@@ -17,6 +17,7 @@ from .._estimators.setup_samples import Setup, using_setup
 from .._fitted.provenance import Caveat
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Indices, count_rows, take_rows
+from .._runtime.dask_collections import together_in_memory
 from .learner import cut_params
 from .scoring import routing_is_enabled
 
@@ -128,6 +129,7 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         self._check_steps()
         if X is None:
             raise ValueError("BoundedPipeline requires X to be passed, but X is None.")
+        X, y, params = together_in_memory(type(self).__name__, X, y, params)
         X, y = indexable(X, y)
         head_params, transform_params, model_params = self._route(params)
         head, setup_rows = self._fit_head(X, y, head_params)
@@ -161,6 +163,12 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         """Transform X, and return the tube of the last step, if that is a regressor with one."""
         *head, (_, model) = self.steps
         return model.predict_interval(self[:-1].transform(X) if head else X)
+
+    @available_if(lambda self: hasattr(self.steps[-1][1], "score"))
+    def score(self, X: Data, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
+        """Transform X, and return the last step's ``score``, as ``Pipeline.score`` does."""
+        *data, params = together_in_memory(type(self).__name__, X, y, sample_weight, params)
+        return super().score(*data, **params)
 
     def __getitem__(self, index: Any) -> Any:
         """A step, or a slice of the steps. A slice without the last step is a plain Pipeline."""

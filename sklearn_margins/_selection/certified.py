@@ -26,6 +26,7 @@ from .._fitted.provenance import Caveat
 from .._fitted.record import PoolRecord, fields_of
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Floats
+from .._runtime.dask_collections import together_in_memory
 from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows, read_square
 from .hold_out import OPPOSITES, HoldOut, Threshold, hold_out
 from .learner import Learner, route_to_fit, seeded_clone
@@ -214,6 +215,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         questions = Questions.read(name, self.metric, self.pos_label, grouped=groups is not None)
         params = {key: value for key, value in params.items() if value is not None}
         method = self._choose_method(questions, groups, params)
+        X, y, groups, params = together_in_memory(name, X, y, groups, params)
         X, y = read_labelled_rows(name, X, y)
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         n_classes = len(np.union1d(y, self.estimator.classes_) if is_frozen else np.unique(y))

@@ -10,6 +10,7 @@ from .. import _parameters as rules
 from .._certificates.certificate import from_inside
 from .._estimators.validation import check_square, read_labels
 from .._runtime.arrays import Data, Indices, take_rows
+from .._runtime.dask_collections import together_in_memory
 from .wrapper import Wrapper
 
 CLASSIFIER = rules.Rule(
@@ -51,6 +52,7 @@ class CertifyingWrapper(MetaEstimatorMixin, Wrapper):
 
 def read_labelled_rows(owner: str, X: Data, y: Any) -> tuple[Data, Any]:
     """X in a form whose samples can be taken, and y as a vector. The classifier checks X itself."""
+    X, y = together_in_memory(owner, X, y)
     y = read_labels(owner, y)
     if X is None:
         raise ValueError(f"{owner} requires X to be passed, but X is None.")

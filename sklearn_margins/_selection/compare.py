@@ -20,6 +20,7 @@ from .._certificates.table import Table
 from .._certificates.theorem import Finding
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data, Indices
+from .._runtime.dask_collections import together_in_memory
 from .bounded_pipeline import BoundedPipeline
 from .certified_base import CLASSIFIER, read_labelled_rows, read_square, take
 from .folds import read_folds
@@ -159,6 +160,7 @@ def compare_bounds(
         repr(scorer): bound_of(scorer).with_known_options(delta=delta, sharp=sharp)
         for scorer in read_scorers("compare_bounds", bounds)
     }
+    X, y, groups = together_in_memory("compare_bounds", X, y, groups)
     X, y = read_labelled_rows("compare_bounds", X, y)
     groups = read_groups(groups, y)
     for label, bound in labelled.items():

@@ -29,6 +29,7 @@ from .._fitted.signatures import are_same_rows, row_signatures
 from .._kernels import Kernel
 from .._kernels.columns import UsedColumns
 from .._runtime.arrays import Data, count_rows
+from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_pool
 
@@ -107,6 +108,7 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
     """
     rules.check_value("sparsify", "weight_share", weight_share, rules.NONE | rules.real(0, 1, "(]"))
     check_is_fitted(model)
+    X, y = together_in_memory("sparsify", X, y)
     subject = Subject(model)
     settings, strategy = _describe(subject.model)
     if n_errors := _count_errors(model, X, y):

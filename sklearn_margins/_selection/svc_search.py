@@ -34,6 +34,7 @@ from .._fitted.provenance import Caveat
 from .._kernels import Kernel, shared_points
 from .._runtime.arrays import Data, Floats
 from .._runtime.cluster import distribute
+from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import as_bytes
 from .._runtime.notices import warn
 from .._runtime.progress import Progress
@@ -208,6 +209,9 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         scorers = read_scoring(self.scoring)
         if not callable(self.scoring):  # a function's scores are known only once it has run
             self._check_refit(list(scorers), names_several(self.scoring))
+        X, y, sample_weight, groups, params = together_in_memory(
+            type(self).__name__, X, y, sample_weight, groups, params
+        )
         split_params, score_params = self._route("fit", sample_weight, groups=groups, **params)
         if routing_is_enabled() and self._own_request("fit") is False:
             sample_weight = None
@@ -261,6 +265,9 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         best, scorers = self.best_estimator_, read_scoring(self.scoring)
         if self.refit in scorers:
             scorers = {str(self.refit): scorers[str(self.refit)]}
+        X, y, sample_weight, params = together_in_memory(
+            type(self).__name__, X, y, sample_weight, params
+        )
         _, score_params = self._route("score", sample_weight, **params)
         scores = apply_scorers(scorers, best, X, y, score_params)
         if len(scores) > 1 and callable(self.refit):

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimators.persistence import VersionedState
 from .._estimators.routing import RequestsWeights
 from .._runtime.arrays import Data
+from .._runtime.dask_collections import together_in_memory
 
 
 class Wrapper(VersionedState, RequestsWeights, ClassifierMixin, BaseEstimator):
@@ -35,6 +36,10 @@ class Wrapper(VersionedState, RequestsWeights, ClassifierMixin, BaseEstimator):
     def predict_log_proba(self, X: Data) -> Any:
         """Return the logarithms of the class probabilities of the samples in X."""
         return self._delegate("predict_log_proba", X)
+
+    def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on X and y, weighted by ``sample_weight`` if that is given."""
+        return float(super().score(*together_in_memory(type(self).__name__, X, y, sample_weight)))
 
     def _offers(self, method: str) -> bool:
         """Whether the classifier inside has this method or, before a fit, will have it."""

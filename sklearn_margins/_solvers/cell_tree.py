@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._runtime.arrays import Data, Floats, Indices, read_only, spans
+from .._runtime.arrays import Data, Floats, Indices, Mask, read_only, spans
 from .._runtime.compile import compiled, inlined
 from .._runtime.threads import checkpoint, parallel_map
 
@@ -24,6 +24,8 @@ _MOST_SPARSE_FEATURES = 2048
 _MOST_SAMPLES_FOR_DIRECTION, _POWER_STEPS = 1000, 8
 # A direction keeps this much of a random one, which parts samples that tie along the rest.
 _RANDOM_SHARE = 1e-6
+# A column whose one value is this many times the others' range would drown them in its rounding.
+_DROWNING = 1e6
 # A task routes samples with about this many values in all, which takes some milliseconds.
 _VALUES_PER_TASK = 2**18
 _LEAF = -1
@@ -105,7 +107,8 @@ def grow_tree(X: Data, n_cells: float, overlap: float, random: np.random.Generat
         checkpoint()
         level, n_parts = None, round(len(node.counting) / per_cell)
         if n_parts > 1:
-            direction = _leading_direction(steering[node.steering], random)
+            is_used = ~_drowning_columns(counting[node.counting])
+            direction = _leading_direction(steering[node.steering], is_used, random)
             heights = _heights(counting[node.counting], direction)
             level = _choose_level(heights, n_parts // 2 / n_parts)
         if level is None:
@@ -133,13 +136,22 @@ def _fold(X: Any) -> Any:
     return sp.csr_array((X.data, X.indices % width, X.indptr), (X.shape[0], width), np.float64)
 
 
-def _leading_direction(X: Data, random: np.random.Generator) -> Floats:
-    direction = start = _unit(random.normal(size=X.shape[1]))
+def _drowning_columns(X: Data) -> Mask:
+    """Those that hold one huge value throughout, such as a code for missing data."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    if sp.issparse(X):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
+    return (low == high) & (np.abs(high) / _DROWNING > (high / 2 - low / 2).max())
+
+
+def _leading_direction(X: Data, is_used: Mask, random: np.random.Generator) -> Floats:
+    """It is zero in the columns that are not used."""
+    direction = start = _unit(random.normal(size=X.shape[1]) * is_used)
     X = X[:_MOST_SAMPLES_FOR_DIRECTION]
     if X.shape[0] < 2:
         return start
     # Sparse samples are not centred, so their heights are. Scaling keeps the products in range.
-    X = X if sp.issparse(X) else X - X[0]
+    X = X.multiply(is_used).tocsr() if sp.issparse(X) else (X - X[0]) * is_used
     X = X / (np.abs(X.data if sp.issparse(X) else X).max(initial=0.0) or 1.0)
     for _ in range(_POWER_STEPS):
         heights = X @ direction

@@ -35,7 +35,12 @@ def binary_winners(values: Value, zero_is_positive: bool) -> Value:
     return (-values).beside(values).argmax(last_wins=zero_is_positive)
 
 
-def sigmoid_probabilities(model: FittedClassifier, values: Value) -> Value:
+def probabilities(model: FittedClassifier, values: Value) -> Value:
+    link = _softmax_probabilities if model.sigmoids is None else _sigmoid_probabilities
+    return link(model, values)
+
+
+def _sigmoid_probabilities(model: FittedClassifier, values: Value) -> Value:
     assert model.sigmoids is not None
     A, B = model.sigmoids
     if model.scheme.n_classes == 2:
@@ -48,7 +53,7 @@ def sigmoid_probabilities(model: FittedClassifier, values: Value) -> Value:
     return log_expit.apply("Softmax", axis=1)
 
 
-def softmax_probabilities(model: FittedClassifier, log_odds: Value) -> Value:
+def _softmax_probabilities(model: FittedClassifier, log_odds: Value) -> Value:
     if model.scheme.n_classes == 2:
         log_odds = log_odds * as_columns(np.ones((1, 1)))
     return (log_odds + np.where(model.present, 0.0, -np.inf)).apply("Softmax", axis=1)

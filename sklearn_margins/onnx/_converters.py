@@ -1,5 +1,7 @@
 """The outputs of each kind of estimator, in the form that skl2onnx gives scikit-learn's."""
 
+import math
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,37 +22,50 @@ from ._functions import check_convertible, function_values
 from ._graph import DOUBLE, OLDEST_OPSET, Graph, Value
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Adapter(ClassifierMixin, BaseEstimator):
+    """What a parser hands skl2onnx in place of a classifier, with all that its converter needs."""
+
+    #: Whether the second output becomes a dict for each sample, which ONNX has only in float32.
+    feeds_zipmap = False
+    #: Whether ``decision_function`` has a column for each pair of classes.
+    scores_pairs: bool
+    has_probabilities: bool
+
+
+class Classifier(Adapter):
     """One of our classifiers, with any threshold that a ``CertifiedClassifier`` has given it."""
 
     def __init__(self, estimator: Any, threshold: Threshold | None = None) -> None:
         self.estimator, self.threshold = estimator, threshold
+        self.model: FittedClassifier = record_of(estimator).model
+        self.classes_ = estimator.classes_
+        is_bayesian = isinstance(estimator, BayesPointClassifier)
+        self.has_probabilities = is_bayesian or self.model.sigmoids is not None
+        shape = getattr(estimator, "decision_function_shape", None)
+        self.scores_pairs = shape == "ovo" and self.model.scheme.pairwise
 
-    @classmethod
-    def of(cls, given: Any) -> "Classifier":
-        return given if isinstance(given, cls) else cls(given)
 
-    @property
-    def classes_(self) -> Any:
-        return self.estimator.classes_
+class OneVsRest(Adapter):
+    """A ``OneVsRestClassifier`` of our classifiers. ``n_inputs`` has a count for each of those.
 
-    @property
-    def model(self) -> FittedClassifier:
-        return record_of(self.estimator).model
+    skl2onnx's converter takes any score for a probability, and so cuts it at 1/2. Where there are
+    probabilities, it takes the labels from those, and scikit-learn from the decision values.
+    """
 
-    @property
-    def has_probabilities(self) -> bool:
-        return isinstance(self.estimator, BayesPointClassifier) or self.model.sigmoids is not None
+    def __init__(self, wrapper: Any, parts: list[Classifier], n_inputs: list[int]) -> None:
+        self.wrapper, self.parts, self.n_inputs = wrapper, parts, n_inputs
+        self.classes_, self.scores_pairs = wrapper.classes_, False
+        self.has_probabilities = all(part.has_probabilities for part in parts)
 
-    @property
-    def scores_pairs(self) -> bool:
-        """Whether ``decision_function`` has a column for each pair of classes."""
-        shape = getattr(self.estimator, "decision_function_shape", None)
-        return shape == "ovo" and self.model.scheme.pairwise
+
+def _adapter_of(operator: Any) -> Any:
+    """An ensemble converts its parts without parsing them, so those come as they are."""
+    given = operator.raw_operator
+    return given if isinstance(given, Adapter) else Classifier(given)
 
 
 def shape_classifier(operator: Any) -> None:
-    classifier, n_samples = Classifier.of(operator.raw_operator), _count_samples(operator)
+    classifier, n_samples = _adapter_of(operator), _count_samples(operator)
     has_numbers = classifier.classes_.dtype.kind in "biuf"
     operator.outputs[0].type = (Int64TensorType if has_numbers else StringTensorType)([n_samples])
     n_columns = None if classifier.scores_pairs else len(classifier.classes_)
@@ -59,8 +74,9 @@ def shape_classifier(operator: Any) -> None:
 
 def convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     """The outputs are the label, and the probabilities or else the decision values."""
-    classifier = Classifier.of(operator.raw_operator)
-    model, values = classifier.model, _values(scope, operator, container, classifier.estimator)
+    classifier = _adapter_of(operator)
+    model = classifier.model
+    values = _values(_new_graph(scope, container), operator.inputs, classifier.estimator)
     shifted = values
     if (threshold := classifier.threshold) is None:
         break_ties = bool(getattr(classifier.estimator, "break_ties", False))
@@ -69,19 +85,48 @@ def convert_classifier(scope: Any, operator: Any, container: Any) -> None:
         shifted = values - (threshold.value if threshold.position else -threshold.value)
         winners = classes.binary_winners(shifted, zero_is_positive=not threshold.position)
 
-    options = scope.get_options(operator.raw_operator) | container.get_options(
-        operator.raw_operator
-    )
-    if classifier.has_probabilities and not options.get("raw_scores"):
-        if model.sigmoids is None:
-            scores = classes.softmax_probabilities(model, values)
-        else:
-            scores = classes.sigmoid_probabilities(model, values)
+    if classifier.has_probabilities and not _wants_raw_scores(scope, operator, container):
+        scores = classes.probabilities(model, values)
     else:
         scores = values if classifier.scores_pairs else classes.class_scores(model, shifted)
+    _finish(operator, container, _labels(classifier, winners), scores)
+
+
+def shape_one_vs_rest(operator: Any) -> None:
+    shape_classifier(operator)
+    if operator.raw_operator.wrapper.multilabel_:
+        operator.outputs[0].type = Int64TensorType(operator.outputs[1].type.shape)
+
+
+def convert_one_vs_rest(scope: Any, operator: Any, container: Any) -> None:
+    classifier, graph = operator.raw_operator, _new_graph(scope, container)
+    parts, inputs = classifier.parts, iter(operator.inputs)
+    is_multilabel = classifier.wrapper.multilabel_
+    columns = [
+        _values(graph, list(islice(inputs, n_inputs)), part.estimator)
+        for part, n_inputs in zip(parts, classifier.n_inputs, strict=True)
+    ]
+    scores = (-columns[0]).beside(*columns) if len(parts) == 1 else columns[0].beside(*columns[1:])
+    labels = scores.is_above(0.0) if is_multilabel else _labels(classifier, scores.argmax())
+
+    if classifier.has_probabilities and not _wants_raw_scores(scope, operator, container):
+        scores, *others = map(classes.probabilities, [part.model for part in parts], columns)
+        if others:
+            scores = scores.take([1]).beside(*(each.take([1]) for each in others))
+        if not is_multilabel:
+            scores = scores / scores.sum()
+    _finish(operator, container, labels, scores)
+
+
+def _wants_raw_scores(scope: Any, operator: Any, container: Any) -> bool:
+    given = operator.raw_operator
+    return bool((scope.get_options(given) | container.get_options(given)).get("raw_scores"))
+
+
+def _labels(classifier: Any, winners: Value) -> Value:
     labels = classifier.classes_
     labels = labels.astype(np.int64 if labels.dtype.kind in "biuf" else object)
-    _finish(operator, container, values.graph.apply("Gather", labels, winners), scores)
+    return winners.graph.apply("Gather", labels, winners)
 
 
 def shape_regressor(operator: Any) -> None:
@@ -89,7 +134,8 @@ def shape_regressor(operator: Any) -> None:
 
 
 def convert_regressor(scope: Any, operator: Any, container: Any) -> None:
-    _finish(operator, container, _values(scope, operator, container, operator.raw_operator))
+    values = _values(_new_graph(scope, container), operator.inputs, operator.raw_operator)
+    _finish(operator, container, values)
 
 
 def shape_detector(operator: Any) -> None:
@@ -98,19 +144,21 @@ def shape_detector(operator: Any) -> None:
 
 
 def convert_detector(scope: Any, operator: Any, container: Any) -> None:
-    values = _values(scope, operator, container, operator.raw_operator)
+    values = _values(_new_graph(scope, container), operator.inputs, operator.raw_operator)
     _finish(operator, container, values.is_above(0.0) * 2.0 - 1.0, values)
 
 
-def _values(scope: Any, operator: Any, container: Any, estimator: Any) -> Value:
-    model = record_of(estimator).model
-    check_convertible(model)
+def _new_graph(scope: Any, container: Any) -> Graph:
     if container.target_opset < OLDEST_OPSET:
         raise ValueError(f"This model needs a target_opset of at least {OLDEST_OPSET}.")
-    graph = Graph(scope.get_unique_variable_name, container.target_opset)
-    first, *others = (
-        Value(graph, each.full_name).apply("Cast", to=DOUBLE) for each in operator.inputs
-    )
+    n_bytes = sum(8 * math.prod(constant.dims) for constant in container.initializers)
+    return Graph(scope.get_unique_variable_name, container.target_opset, n_bytes)
+
+
+def _values(graph: Graph, inputs: list[Any], estimator: Any) -> Value:
+    model = record_of(estimator).model
+    check_convertible(model)
+    first, *others = (Value(graph, each.full_name).apply("Cast", to=DOUBLE) for each in inputs)
     return function_values(model, first.beside(*others) if others else first)
 
 
@@ -130,4 +178,5 @@ def _count_samples(operator: Any) -> int | None:
 
 def _float_type(operator: Any) -> type:
     is_double = isinstance(operator.inputs[0].type, DoubleTensorType)
-    return DoubleTensorType if is_double else FloatTensorType
+    feeds_zipmap = getattr(operator.raw_operator, "feeds_zipmap", False)
+    return DoubleTensorType if is_double and not feeds_zipmap else FloatTensorType

@@ -16,10 +16,8 @@ from .._kernels import Kernel, families, formulas
 from .._kernels.source import unit_scales
 from .._runtime.arrays import Floats
 from .._solvers.perceptron.history import ROUNDING
-from ._graph import Value
+from ._graph import Graph, Value
 
-# An ONNX file ends at 2 GB, and holds its constants as dense arrays.
-_MOST_BYTES = 1.9e9
 # Past this γ‖x‖², expanding ‖x − z‖² into products would cost the RBF kernel its tenth digit.
 _FARTHEST_EXPANDED = 1e6
 _TINY = float(np.finfo(np.float64).tiny)
@@ -38,11 +36,16 @@ def check_convertible(model: FittedModel) -> None:
 
 
 def function_values(model: FittedModel, X: Value) -> Value:
-    """A column for each of the model's functions."""
+    """A column for each of the model's functions. A sample with NaN gets NaN in all of them."""
+    # A vote, or a kernel that skips a column, would otherwise hide it.
+    return _values(model, X) + (X * 0.0).sum()
+
+
+def _values(model: FittedModel, X: Value) -> Value:
     if isinstance(model, FittedVote):
         return _votes(model, _kernel_values(model, X))
     if model.kernel.is_linear:
-        values = X @ _dense(model.expansion.coef).T
+        values = X @ _dense(X.graph, model.expansion.coef).T
         if model.kernel.is_normalized:
             values = values * _unit_scales(model.kernel, X)
     elif not len(model.support):
@@ -89,7 +92,7 @@ def _kernel_values(model: FittedModel, X: Value) -> Value:
     kernel = model.kernel
     if kernel.is_precomputed:
         return X.take(model.columns)
-    vectors = _dense(model.samples)
+    vectors = _dense(X.graph, model.samples)
     K = _formula(kernel, _ARGUMENTS[kernel.family.argument](kernel, X, vectors))
     if kernel.is_normalized and not kernel.is_distance_based:
         scales = unit_scales(kernel.of_products((vectors * vectors).sum(axis=1)))
@@ -98,16 +101,12 @@ def _kernel_values(model: FittedModel, X: Value) -> Value:
 
 
 def _unit_scales(kernel: Kernel, X: Value) -> Value:
-    diagonal = _formula(kernel, (X * X).sum())
+    diagonal = _formula(kernel, (X * X).sum() * _product_scale(kernel))
     return diagonal.is_above(0.0) / diagonal.apply("Max", _TINY).apply("Sqrt")
 
 
-def _dense(matrix: Any) -> Floats:
-    if (n_bytes := 8 * math.prod(matrix.shape)) > _MOST_BYTES:
-        raise ValueError(
-            f"This model would take {n_bytes / 1e9:.1f} GB as dense arrays, and an ONNX file ends "
-            "at 2 GB. Use fewer features, or to_sklearn(), which keeps sparse vectors sparse."
-        )
+def _dense(graph: Graph, matrix: Any) -> Floats:
+    graph.check_room(8 * math.prod(matrix.shape))
     return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, np.float64)
 
 
@@ -115,7 +114,12 @@ def _dense(matrix: Any) -> Floats:
 
 
 def _products(kernel: Kernel, X: Value, vectors: Floats) -> Value:
-    return X @ vectors.T
+    return X @ (_product_scale(kernel) * vectors.T)
+
+
+def _product_scale(kernel: Kernel) -> float:
+    """Gamma is folded into the vectors, so the formulas here are handed products that have it."""
+    return kernel.gamma if kernel.uses_gamma else 1.0
 
 
 def _half_squared_distances(kernel: Kernel, X: Value, vectors: Floats) -> Value:
@@ -170,7 +174,7 @@ def _formula(kernel: Kernel, arguments: Value) -> Value:
 
 
 def _affine(kernel: Kernel, products: Value) -> Value:
-    return products * kernel.gamma + kernel.coef0
+    return products + kernel.coef0
 
 
 def _sum_of_powers(kernel: Kernel, products: Value) -> Value:

@@ -12,13 +12,18 @@ OLDEST_OPSET = 13
 # The same for ReduceMax.
 _AXES_AS_INPUT = 18
 DOUBLE = TensorProto.DOUBLE
+# An ONNX file ends at 2 GB, and holds its constants as dense arrays.
+_MOST_BYTES = 1.9e9
 
 
 class Graph:
-    """``unique_name`` turns a suggestion into a name that no other part of the model has."""
+    """``unique_name`` turns a suggestion into a name that no other part of the model has.
 
-    def __init__(self, unique_name: Callable[[str], str], opset: int) -> None:
-        self.unique_name, self.opset = unique_name, opset
+    ``n_bytes`` is what the model's constants take so far, with those of its other parts.
+    """
+
+    def __init__(self, unique_name: Callable[[str], str], opset: int, n_bytes: int) -> None:
+        self.unique_name, self.opset, self.n_bytes = unique_name, opset, n_bytes
         #: Each operator's type, inputs, output and attributes.
         self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
         self.constants: list[TensorProto] = []
@@ -28,8 +33,19 @@ class Graph:
         if isinstance(given, Value):
             return given
         array = np.asarray(given, np.float64 if isinstance(given, int | float) else None)
+        self.check_room(array.nbytes)
+        self.n_bytes += array.nbytes
         self.constants.append(numpy_helper.from_array(array, self.unique_name("constant")))
         return Value(self, self.constants[-1].name)
+
+    def check_room(self, n_bytes: int) -> None:
+        """Refuse the model if the file could not hold this much more."""
+        if (total := self.n_bytes + n_bytes) > _MOST_BYTES:
+            raise ValueError(
+                f"This model's vectors and coefficients would take at least {total / 1e9:.1f} GB "
+                "as dense arrays, and an ONNX file ends at 2 GB. Use fewer features, samples or "
+                "classes, or to_sklearn(), which keeps sparse vectors sparse."
+            )
 
     def apply(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> "Value":
         names = [self.value(each).name for each in inputs]
@@ -39,7 +55,7 @@ class Graph:
 
     def map_rows(self, function: Callable[["Value"], "Value"], X: "Value") -> "Value":
         """Stack the vectors that a function makes of each row of X, holding one row's work."""
-        body = Graph(self.unique_name, self.opset)
+        body = Graph(self.unique_name, self.opset, self.n_bytes)
         row = Value(body, self.unique_name("row"))
         given, made = [
             [helper.make_tensor_value_info(each.name, DOUBLE, [None])]
@@ -50,6 +66,7 @@ class Graph:
             for operator, inputs, output, attributes in body.nodes
         ]
         proto = helper.make_graph(nodes, self.unique_name("each_row"), given, made, body.constants)
+        self.n_bytes = body.n_bytes
         return self.apply("Scan", X, body=proto, num_scan_inputs=1)
 
     def write_to(self, container: Any) -> None:
@@ -87,7 +104,8 @@ class Value:
         return self.apply("Div", other)
 
     def __matmul__(self, other: Any) -> "Value":
-        return self.apply("MatMul", other)
+        # onnxruntime 1.26 to 1.31 would merge a scalar factor beside a MatMul into it, in float32.
+        return self.apply("Gemm", other)
 
     def __neg__(self) -> "Value":
         return self.apply("Neg")

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from skl2onnx import update_registered_converter
-from skl2onnx._parse import parse_sklearn  # It is in skl2onnx's API reference under this name.
+from skl2onnx import update_registered_converter, update_registered_parser
+from skl2onnx._parse import parse_sklearn, sklearn_parsers_map  # These have no public home.
+from sklearn.base import is_classifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import HalvingGridSearchCV, HalvingRandomSearchCV, RandomizedSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -22,7 +24,7 @@ from .._selection.bounded_pipeline import BoundedPipeline
 from .._selection.certified import CertifiedClassifier, threshold_of
 from .._selection.svc_search import MaxMarginSVCCV
 from . import _converters as converters
-from ._converters import Classifier
+from ._converters import Adapter, Classifier, OneVsRest
 
 _CLASSIFIERS = MaxMarginSVC, svm.SVC, svm.NuSVC, KernelPerceptronClassifier, BayesPointClassifier
 # skl2onnx knows GridSearchCV, but none of scikit-learn's other searches.
@@ -39,6 +41,9 @@ _OPTIONS = {
     "output_class_labels": [False, True],
     "raw_scores": [True, False],
 }
+_SWITCHED_OFF = None, "passthrough"
+# We replace these two parsers, and hand them whatever they get right.
+_THEIR_PARSERS = {kind: sklearn_parsers_map[kind] for kind in (OneVsRestClassifier, Pipeline)}
 
 
 def register_converters() -> None:
@@ -58,6 +63,12 @@ def register_converters() -> None:
     for wrapper, parser in parsers.items():
         _register(wrapper, _refuse_shape, _refuse, options="passthrough", parser=parser)
 
+    _register(
+        OneVsRest, converters.shape_one_vs_rest, converters.convert_one_vs_rest, options=_OPTIONS
+    )
+    update_registered_parser(OneVsRestClassifier, _parse_one_vs_rest)
+    update_registered_parser(Pipeline, _parse_pipeline)
+
 
 def _register(kind: type, shape: Any, convert: Any, **more: Any) -> None:
     update_registered_converter(kind, f"SklearnMargins{kind.__name__}", shape, convert, **more)
@@ -73,6 +84,33 @@ def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = Non
     check_is_fitted(model, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
     options = scope.get_options(model)
     return _parse_with(scope, [], model.best_estimator_, options, inputs, custom_parsers)
+
+
+def _parse_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    """skl2onnx fails on a step that is switched off."""
+    if not any(step in _SWITCHED_OFF for _, step in model.steps):
+        return _THEIR_PARSERS[Pipeline](scope, model, inputs, custom_parsers)
+    *steps, (_, last) = model.steps
+    if last in _SWITCHED_OFF or not is_classifier(last):
+        return _transformed(scope, model.steps, inputs, custom_parsers)
+    return _parse_with(scope, steps, last, scope.get_options(model), inputs, custom_parsers)
+
+
+def _parse_one_vs_rest(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    subjects = [Subject(part) for part in model.estimators_]
+    are_ours = [isinstance(subject.model, _CLASSIFIERS) for subject in subjects]
+    if not any(are_ours):
+        return _THEIR_PARSERS[OneVsRestClassifier](scope, model, inputs, custom_parsers)
+    if not all(are_ours):
+        raise ValueError(
+            "A label of this OneVsRestClassifier is the same for all the training samples, so it "
+            "has no model to convert. Leave that column of y out."
+        )
+    own_inputs = [_transformed(scope, each.steps, inputs, custom_parsers) for each in subjects]
+    parts = [Classifier(subject.model) for subject in subjects]
+    adapter, options = OneVsRest(model, parts, list(map(len, own_inputs))), scope.get_options(model)
+    inputs = [each for own in own_inputs for each in own]
+    return _parse_with(scope, [], adapter, options, inputs, custom_parsers)
 
 
 def _parse_bounded_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
@@ -120,16 +158,23 @@ def _parse_with(
     scope: Any, steps: list[Any], last: Any, options: Any, inputs: Any, custom_parsers: Any
 ) -> Any:
     """Parse some transformers and then ``last``, which takes over the options of its wrapper."""
-    if isinstance(last, Classifier):
+    inputs = _transformed(scope, steps, inputs, custom_parsers)
+    if isinstance(last, Adapter):
         # As for SVC, only probabilities become a dict for each sample, unless one asks for scores.
         if not last.has_probabilities or (last.scores_pairs and options.get("raw_scores")):
             options = options | {"zipmap": False}
+        last.feeds_zipmap = options.get("zipmap", True) is True
     else:
         options = options | scope.get_options(last, fail=False)
     if options:
         scope.add_options(id(last), options)
-    named = [(f"step {number}", step) for number, (_, step) in enumerate([*steps, ("", last)])]
-    return parse_sklearn(scope, Pipeline(named) if steps else last, inputs, custom_parsers)
+    return parse_sklearn(scope, last, inputs, custom_parsers)
+
+
+def _transformed(scope: Any, steps: list[Any], inputs: Any, custom_parsers: Any) -> Any:
+    used = [step for _, step in steps if step not in _SWITCHED_OFF]
+    named = [(f"step {number}", step) for number, step in enumerate(used)]
+    return _THEIR_PARSERS[Pipeline](scope, Pipeline(named), inputs, custom_parsers)
 
 
 def _refuse_shape(operator: Any) -> None:

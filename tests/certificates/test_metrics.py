@@ -208,7 +208,7 @@ def test_the_scorer_of_a_score_is_its_lower_limit():
     assert GridSearchCV(SVC(), {"C": [1e-6, 1]}, scoring=recall).fit(X, y).best_params_ == {"C": 1}
     table = sm.compare_bounds(GaussianNB(), X, y, bounds=[recall, sm.bound_test_set])
     assert table["metric"].tolist() == ["recall", "error"]
-    assert repr(table).count("≥") == 1
+    assert repr(table).count(">=") == 1
 
 
 def test_scorers_get_groups_by_routing():

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -250,3 +251,93 @@ def test_a_model_too_large_for_a_file_is_refused_before_it_is_made_dense():
     X = sp.csr_array(sp.eye(300, 2**21))
     with pytest.raises(ValueError, match="2 GB"):
         run(svm.OneClassSVM(nu=0.9).fit(X), np.zeros((1, 2**21), np.float32))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        svm.SVC(kernel="laplacian"),
+        svm.SVC(),
+        VotingClassifier(
+            [(name, sm.BayesPointClassifier()) for name in "abc"], flatten_transform=False
+        ),
+    ],
+    ids=["row by row", "pairs", "ensemble"],
+)
+def test_the_limit_of_a_file_counts_every_constant(model, monkeypatch):
+    """With many classes and few features, the coefficients take more room than the vectors."""
+    X, y, _ = problem(10, 100)
+    n_bytes = skl2onnx.to_onnx(model.fit(X, y), X[:1], options={"zipmap": False}).ByteSize()
+    limit = 3 * X.nbytes if isinstance(model, svm.SVC) else 5 * X.nbytes
+    assert limit < n_bytes
+    monkeypatch.setattr("sklearn_margins.onnx._graph._MOST_BYTES", limit)
+    with pytest.raises(ValueError, match="2 GB"):
+        run(model, X, zipmap=False)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sm.BayesPointClassifier(),
+        scaled(svm.SVC(probability=True)),
+        sm.make_bounded_pipeline(StandardScaler(), svm.SVC(probability=True)),
+        GridSearchCV(svm.SVC(probability=True), {"C": [1]}, cv=2),
+        OneVsRestClassifier(svm.SVC(probability=True)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_probabilities_from_float64_come_as_dicts_by_default(model):
+    X, y, new = problem(3)
+    labels, dicts = run(model.fit(X, y), new)
+    assert_array_equal(labels, model.predict(new))
+    assert_allclose(pd.DataFrame(dicts), model.predict_proba(new), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, "multilabel"])
+@pytest.mark.parametrize(
+    "part",
+    [svm.SVC(), scaled(svm.SVC(probability=True)), sm.BayesPointClassifier(noise=0.5)],
+    ids=lambda model: type(model).__name__,
+)
+def test_one_vs_rest(part, n_classes):
+    X, y, new = problem(3 if n_classes == "multilabel" else n_classes)
+    y = np.c_[y > 0, X[:, 2] > 1] if n_classes == "multilabel" else np.array(list("pqr"))[y]
+    model = OneVsRestClassifier(part).fit(X, y)
+    assert_converts(model, new)
+    assert_array_equal(run(model, new.astype(np.float32))[0], model.predict(new))
+
+
+def test_one_vs_rest_of_another_library_keeps_its_converter():
+    X, y, new = problem(3)
+    model = OneVsRestClassifier(LogisticRegression()).fit(X, y)
+    assert_array_equal(np.ravel(run(model, new.astype(np.float32))[0]), model.predict(new))
+
+
+@pytest.mark.parametrize("off", ["passthrough", None])
+@pytest.mark.parametrize("kind", [Pipeline, sm.BoundedPipeline])
+def test_a_step_that_is_switched_off(kind, off):
+    for last, n_classes in (svm.SVC(probability=True), 2), (svm.SVR(), 0):
+        X, y, new = problem(n_classes)
+        inner = Pipeline([("scale", StandardScaler()), ("off", off)])
+        assert_converts(kind([("off", off), ("inner", inner), ("last", last)]).fit(X, y), new)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("name", MACHINES)
+def test_only_a_sample_with_nan_gets_nan(name, n_classes):
+    X, y, new = problem(n_classes)
+    new[3, 1] = np.nan
+    scores = run(MACHINES[name]().fit(X, y), new, zipmap=False)[1]
+    assert np.isnan(scores[3]).all()
+    assert np.isfinite(np.delete(scores, 3, axis=0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["svc", "voted"])
+def test_no_factor_is_rounded_to_float32(name):
+    X, y, new = problem(2)
+    model = MACHINES[name](kernel="poly", gamma=0.3, coef0=0.1).fit(X, y)
+    assert_converts(model, new, atol=1e-11)
+    # Some releases of onnxruntime round the factors beside this operator, and others hide that.
+    assert "MatMul" not in {node.op_type for node in skl2onnx.to_onnx(model, X[:1]).graph.node}

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -183,3 +184,14 @@ def test_many_classes_far_from_the_origin(offset):
     X, y, new = problem(3)
     model = svm.SVC(kernel="linear", decision_function_shape="ovo").fit(X + offset, y)
     assert_same_answers(model.to_sklearn(), model, new + offset, atol=1e-5)
+
+
+def test_a_linear_model_takes_no_memory_for_its_empty_columns():
+    X = sp.csr_array(([1.0, 2.0, -1.0, -3.0], ([0, 1, 2, 3], [5, 5, 5, 9])), (4, 2**25))
+    model = svm.SVC(kernel="linear").fit(X, [1, 1, 0, 0])
+    tracemalloc.start()
+    twin = model.to_sklearn()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e7
+    assert_array_equal(twin.support_, model.support_)

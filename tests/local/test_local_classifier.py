@@ -28,6 +28,7 @@ from sklearn_margins import (
     MaxMarginSVC,
     MaxMarginSVCCV,
 )
+from sklearn_margins._solvers.cell_tree import grow_tree
 
 X, y = make_moons(3000, noise=0.3, random_state=0)
 X_new, y_new = make_moons(5000, noise=0.3, random_state=1)
@@ -267,3 +268,13 @@ def test_a_cell_that_a_splitter_cannot_split_does_not_end_the_fit(cv):
 def test_a_splitter_that_no_cell_could_use_is_refused(cv, reason):
     with pytest.raises(ValueError, match=reason):
         LocalClassifier(MaxMarginSVCCV(cv=cv), 300).fit(X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("share", [1.0, 0.999, 0.6])
+def test_a_code_for_missing_data_does_not_stop_the_cuts(share, form):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 3))
+    X[random.random(3000) < share, 2] = -1e30
+    tree = grow_tree(form(X[:1000]), 10, 0.25, random)
+    assert np.bincount(tree.members(form(X))[1]).max() < 2 * 1.25 * 300

@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import sklearn_margins as sm
 from sklearn_margins.exceptions import NotEnoughMemoryError
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 
 X, y = make_blobs(3000, 3, centers=3, cluster_std=4.0, random_state=0)
@@ -67,6 +67,28 @@ class TestOnCluster:
         expected = local(kernel=kernel).fit(TABLE[COLUMNS], TABLE.label)
         new = TABLE[COLUMNS] + 0.5
         assert_array_equal(model.decision_function(new), expected.decision_function(new))
+
+    def test_a_fit_on_each_thread_of_the_cluster(self, client):
+        def fit(samples, labels):
+            lazy = da.from_array(samples, (700, 3))
+            return sm.LocalClassifier(cell_size=300).fit(lazy, labels).cell_sizes_
+
+        tasks = [
+            client.submit(fit, X, y, workers=[address], pure=False) for address in client.nthreads()
+        ]
+        for task in tasks:
+            assert_array_equal(task.result(timeout=120), local().fit(X, y).cell_sizes_)
+
+    def test_a_client_that_is_not_the_default_shuffles_through_the_network(self, client):
+        """Dask's setting here is the one that it falls back on if there is no default client."""
+        with (
+            distributed.Client(client.scheduler.address, set_as_default=False) as other,
+            dask.config.set({"scheduler": other, "dataframe.shuffle.method": "disk"}),
+            distributed.get_task_stream(other) as stream,
+        ):
+            model = local().fit(da.from_array(X, (700, 3)), y)
+        assert any("p2p" in str(task["key"]) for task in stream.data)
+        assert_array_equal(model.cell_sizes_, local().fit(X, y).cell_sizes_)
 
     def test_a_bad_value_comes_back_as_its_error(self, client):
         model, damaged = local(), np.where(np.arange(3000)[:, None] == 2500, np.nan, X)
