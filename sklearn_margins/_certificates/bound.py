@@ -1,25 +1,32 @@
 """A theorem with values for its options. Scorers, ``certify`` and the searches all apply these."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.stats import binom
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
+from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError, InvalidParameterError
 from . import compression, cummerbund, empirical_covering, held_out_bound, margins, posterior
-from .certificate import ERROR, MOST_DRAWS, SOME_DRAWS
+from .certificate import CLASSIFIER, ERROR, MOST_DRAWS, SOME_DRAWS
+from .held_out import FALSE_ALARM
 from .metrics import LABEL_RULE, METRIC_RULE
 from .subject import Subject
-from .theorem import DELTA, Finding, Request, Theorem
+from .theorem import CEILING, DELTA, Finding, Request, Theorem
 
-#: The largest value that a bound takes, in place of infinity. scikit-learn needs finite scores for
-#: their mean and spread. Covering numbers often give millions, which should still rank models.
-CEILING = 1e12
+_REFUTED = Caveat(
+    "The model errs on the held-out samples far more often than a bound from its training samples "
+    "allows, so those were not independent draws from the same distribution, or something outside "
+    "the model was fitted to them.",
+    "Look for groups, drift or a leak, and use bound_test_set on held-out samples.",
+)
 #: Each theorem, under the name of its scorer.
 THEOREMS = {
     "bound_test_set": held_out_bound.TEST_SET,
@@ -115,8 +122,19 @@ class Bound:
             return False
         return self.theorem.obstacle(subject) is None
 
-    def find(self, subject: Subject, X: Data, y: Any, groups: Any = None) -> Finding:
-        """The bound, with δ shared among the candidates of any search, and every caveat."""
+    def find(
+        self,
+        subject: Subject,
+        X: Data = None,
+        y: Any = None,
+        groups: Any = None,
+        X_train: Data = None,
+    ) -> Finding:
+        """The bound, with every choice paid for out of δ, and every caveat."""
+        return find_together([self], subject, X, y, groups, X_train)[self]
+
+    def untested(self, subject: Subject, X: Data, y: Any, groups: Any, X_train: Data) -> Finding:
+        """The same, before the held-out samples have had the chance to refute it."""
         theorem, options = self.theorem, self.options
         if (groups is not None or subject.is_grouped) and not theorem.held_out:
             raise refusal_of_groups(self.name)
@@ -126,13 +144,14 @@ class Bound:
             raise BoundNotApplicableError(
                 f"{self.name} needs {' and '.join(missing)}. Give them to its with_options."
             )
-        delta = options.get("delta", DELTA) / (1 if theorem.held_out else subject.n_candidates)
-        finding = theorem.evaluate(Request(subject, X, y, groups, delta, options))
-        facts = finding.facts | ({"delta": delta} if "delta" in options else {})
+        delta = options.get("delta", DELTA)
         if theorem.held_out:
-            return finding._replace(facts=facts)
-        if subject.n_candidates > 1:
-            facts["n_candidates"] = subject.n_candidates
+            return theorem.evaluate(Request(subject, X, y, groups, X_train, delta, options))
+        delta, paid = subject.share_of(delta)
+        finding = theorem.evaluate(Request(subject, X, y, groups, X_train, delta, options))
+        facts = finding.facts | paid
+        if "delta" not in options:
+            del facts["delta"]
         if subject.n_setup:
             facts["n_setup"] = subject.n_setup
         caveats, notes = subject.caveats + finding.caveats, subject.notes + finding.notes
@@ -142,6 +161,31 @@ class Bound:
         """The expression that gives its scorer."""
         changed = ", ".join(f"{name}={value!r}" for name, value in self.changed)
         return f"{self.name}.with_options({changed})" if changed else self.name
+
+
+def find_together(
+    bounds: Iterable[Bound], subject: Subject, X: Data, y: Any, groups: Any, X_train: Data
+) -> dict[Bound, Finding]:
+    """Several bounds on one model, tested against any held-out samples.
+
+    The bounds from the training samples share their hypotheses, so one that is refuted voids them
+    all. That only ever raises a bound, and so costs no δ.
+    """
+    findings = {bound: bound.untested(subject, X, y, groups, X_train) for bound in bounds}
+    from_training = [bound for bound in findings if not bound.theorem.held_out]
+    claims = [findings[bound].limit for bound in from_training if bound.about == CLASSIFIER]
+    least = min(claims, default=1.0)
+    if least >= 1 or not held_out_bound.shows_errors(subject, X, y):
+        return findings
+    tested = [
+        (found.facts["n_errors"], found.facts["n_samples"])
+        for bound, found in findings.items()
+        if bound.theorem.held_out and bound.metric == ERROR
+    ]
+    n_errors, n_samples = tested[0] if tested else held_out_bound.count_errors(subject, X, y)
+    if binom.sf(n_errors - 1, n_samples, least) >= FALSE_ALARM:
+        return findings
+    return findings | {bound: findings[bound].with_caveats(_REFUTED) for bound in from_training}
 
 
 def refusal_of_groups(what: str) -> BoundNotApplicableError:
@@ -158,8 +202,6 @@ def not_applicable(subject: Subject, what: str, obstacle: str) -> BoundNotApplic
         check_is_fitted(subject.model)
     if getattr(subject.model, "refit", True) is False:
         obstacle = "it keeps no model, having refit=False"
-    if subject.hold_out:
-        obstacle = "it held samples out, which is not method='pick_to_learn'"
     others = ", ".join(name for name in THEOREMS if Bound(name).applies(subject))
     message = f"{what} to this {type(subject.model).__name__}: {obstacle}. These do: {others}."
     if not subject.region:

@@ -11,6 +11,7 @@ UNLABELED = "unlabeled samples"
 TUBE, ALARMS = "tube", "false alarms"
 #: The one metric that is bounded from above. All the others are scores, bounded from below.
 ERROR = "error"
+ACCURACY = "accuracy"
 #: Marks the notes about a hypothesis that code would check, but could not.
 NOT_CHECKED = "NOT checked"
 _SURROUNDINGS = (
@@ -52,7 +53,11 @@ class Certificate:
     ----------
     bound : float
         The bound, from 0 to 1. It is an upper limit on the error, and a lower limit on any other
-        metric.
+        metric. If a hypothesis is seen to fail, it is vacuous: 1 for the error, and 0 for a score.
+        Only a classifier whose sole caveat is one of scikit-learn's scalers keeps its value.
+    unproved_value : float or None
+        What the formula gives although a hypothesis fails. It can rank models, and may be far from
+        the truth. It is None if the certificate is rigorous.
     metric : str
         What is bounded: "error", or a score such as "recall".
     pos_label : label or None
@@ -85,7 +90,8 @@ class Certificate:
         share of `delta`.
     tried : dict
         The value of each theorem that had a share of `delta`, which may be above 1. It is None for
-        a theorem that turned out not to apply.
+        a theorem that turned out not to apply. A value that is void is made vacuous, as a scorer's
+        is.
     caveats : tuple of (str, str)
         For each hypothesis that is known to fail, the cause and the remedy.
     notes : tuple of str
@@ -117,6 +123,7 @@ class Certificate:
     estimate: float | None = None
     baseline: float | None = None
     grouped: bool = False
+    unproved_value: float | None = None
 
     @property
     def rigorous(self) -> bool:
@@ -164,19 +171,15 @@ class Certificate:
 
     def __str__(self) -> str:
         lines = [self._claim()]
-        if self.vacuous:
+        if self.vacuous and self.rigorous:
             lines.append(f"The bound is vacuous: it says nothing. {self._remedy_for_vacuity()}")
         if self.estimate is not None:
             beside = ""
             if self.baseline is not None:
                 beside = f", where the best constant classifier gets {self.baseline:.2%}"
             lines.append(f"On the held-out samples it is {self.estimate:.2%}{beside}.")
-        if self.about == EXPECTATION:
-            lines.append("It holds in expectation only: that figure is itself no guarantee.")
-        elif self.about == UNLABELED:
-            lines.append("It is about those samples alone, and is not a bound on the true error.")
-        elif self.about not in (CLASSIFIER, TUBE, ALARMS):
-            lines.append("It is not a bound on the fitted classifier.")
+        if self.rigorous or not self.vacuous:
+            lines += self._limits_of_claim()
         best_of = f", the best of {len(self.tried)}" if len(self.tried) > 1 else ""
         facts = ", ".join(f"{name}={_brief(value)}" for name, value in self.facts.items())
         lines.append(f"Theorem: {self.theorem}{best_of} ({facts}).")
@@ -185,7 +188,7 @@ class Certificate:
 
     @property
     def _needs_held_out_samples(self) -> bool:
-        return self.metric != ERROR or self.grouped
+        return self.metric not in (ERROR, ACCURACY) or self.grouped
 
     @property
     def _all_notes(self) -> tuple[str, ...]:
@@ -198,16 +201,31 @@ class Certificate:
             return "Hold out more samples."
         return "Try CertifiedClassifier."
 
+    def _limits_of_claim(self) -> list[str]:
+        if self.about == EXPECTATION:
+            return ["It holds in expectation only: that figure is itself no guarantee."]
+        if self.about == UNLABELED:
+            return [
+                f"It is about those samples alone, and is not a bound on the true {self.metric}."
+            ]
+        if self.about not in (CLASSIFIER, TUBE, ALARMS):
+            return ["It is not a bound on the fitted classifier."]
+        return []
+
     def _claim(self) -> str:
+        if self.vacuous and not self.rigorous:
+            return (
+                "NOT RIGOROUS. A hypothesis fails, so nothing is proved and the bound is vacuous."
+            )
         limit = format_limit(self.bound, self.metric)
+        side = "most" if self.metric == ERROR else "least"
         if self.delta is None:
             # The theorem compares two means, and one sample's figure may fall below both.
             claim = (
-                "averaged over training sets, the error of a fit on one row fewer is at most the "
-                f"average of a figure that is {limit} on these rows."
+                f"averaged over training sets, the {self.metric} of a fit on one row fewer is at "
+                f"{side} the average of a figure that is {limit} on these rows."
             )
         else:
-            side = "most" if self.metric == ERROR else "least"
             confidence = format_confidence(self.delta)
             claim = f"with confidence {confidence}, {self._quantity()} is at {side} {limit}."
         if self.rigorous:
@@ -216,7 +234,7 @@ class Certificate:
 
     def _quantity(self) -> str:
         if not self._needs_held_out_samples:
-            return _CLAIMS[self.about]
+            return _CLAIMS[self.about].replace(ERROR, self.metric)
         quantity = f"the true {metric_title(self.metric)} of this classifier"
         if self.about in (TUBE, ALARMS):
             quantity = _CLAIMS[self.about]
@@ -228,6 +246,23 @@ class Certificate:
 def from_inside(certificate: Certificate) -> Certificate:
     """As an estimator's own ``certificate_``, which is made where its surroundings are unknown."""
     return replace(certificate, _from_inside=True)
+
+
+def as_accuracy(certificate: Certificate) -> Certificate:
+    """The same claim as a certificate for the error makes."""
+
+    def complement(value: float | None) -> float | None:
+        return None if value is None else 1 - value
+
+    return replace(
+        certificate,
+        metric=ACCURACY,
+        bound=1 - certificate.bound,
+        unproved_value=complement(certificate.unproved_value),
+        estimate=complement(certificate.estimate),
+        baseline=complement(certificate.baseline),
+        tried={name: complement(value) for name, value in certificate.tried.items()},
+    )
 
 
 def is_vacuous(bound: float, metric: str = ERROR) -> bool:

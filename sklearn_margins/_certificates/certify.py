@@ -10,9 +10,9 @@ from .._fitted.outcomes import HoldOutRecord
 from .._runtime.arrays import Data
 from .._runtime.dask_collections import in_memory
 from ..exceptions import BoundNotApplicableError
-from .bound import DELTA_RULE, Bound, not_applicable, refusal_of_groups
+from .bound import DELTA_RULE, Bound, find_together, not_applicable, refusal_of_groups
 from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, Certificate
-from .held_out_bound import check_metric_applies
+from .held_out_bound import check_metric_applies, is_error
 from .margins import PAC_BAYES, finite_dimension
 from .metric_certificates import Questions
 from .observe import NO_TUBE, observe
@@ -46,6 +46,8 @@ def certify(
     A score such as recall, and any metric on grouped samples, is bounded from held-out samples
     alone. For the error, several theorems are tried, each in its sharpest form, and the smallest
     bound is returned. A rigorous bound is always preferred to one whose hypotheses fail.
+    Held-out samples also test the bounds from the training samples, and void them if the model errs
+    far more often than they allow.
 
     For a regressor of :mod:`sklearn_margins.svm`, an error is a target outside the tube that
     ``predict_interval`` returns. For a one-class SVM it is a false alarm. See
@@ -67,7 +69,8 @@ def certify(
         Samples that played no part in fitting or choosing the model. Do not pass the training
         samples here.
     y : array-like of shape (n_held_out,), default=None
-        The class or the target of each held-out sample. A one-class SVM needs none.
+        The class or the target of each held-out sample. A one-class SVM needs none for its false
+        alarms. For another `metric`, give 1 for an ordinary sample and -1 for an outlier.
     delta : float, default=0.05
         The probability that the certificate is wrong.
     bounds : bound scorer or list of them, default=None
@@ -75,9 +78,10 @@ def certify(
         bound the same kind of error. None means those that bound the fitted classifier's error and
         are likely to be worth their share of `delta`.
     metric : str or list of str, default="error"
-        What to bound: "error", "recall", "specificity", "precision", "npv" (the negative
-        predictive value), "f1", "balanced_accuracy" or "roc_auc". The error is bounded from above,
-        and the others from below. A list gives a :class:`Report`, whose lines share `delta`.
+        What to bound: "error", "accuracy", "recall", "specificity", "precision", "npv" (the
+        negative predictive value), "f1", "balanced_accuracy" or "roc_auc". The error is bounded
+        from above, and the others from below. "accuracy" is one minus the error, by the same
+        theorems. A list gives a :class:`Report`, whose lines share `delta`.
     pos_label : label or list of labels, default=None
         The class that a metric such as recall is about, against all the other classes. None means
         1, if the labels are 0 and 1 or -1 and 1. A list gives a :class:`Report`.
@@ -96,8 +100,8 @@ def certify(
     Returns
     -------
     Certificate or Report
-        The bound, with the theorem and the figures behind it. Check that ``rigorous`` is true
-        before you quote ``bound``.
+        The bound, with the theorem and the figures behind it. If a hypothesis is seen to fail,
+        ``rigorous`` is false and ``caveats`` says why.
 
     Examples
     --------
@@ -110,7 +114,8 @@ def certify(
     """
     rules.check_value("certify", "delta", delta, DELTA_RULE)
     subject, delta = Subject(model), float(delta)
-    needs_y = subject.about != ALARMS
+    by_misses = bool(subject.region) and is_error(metric)
+    needs_y = not (by_misses and subject.about == ALARMS)
     if (X is None and y is not None) or (X is not None and y is None and needs_y):
         raise ValueError("Pass both X and y of the held-out rows, or neither. Pass delta by name.")
     chosen = None if bounds is None else list(map(bound_of, read_scorers("certify", bounds)))
@@ -128,13 +133,14 @@ def certify(
             )
         check_transduction_applies(subject)
         X_unlabeled = in_memory(X_unlabeled, "A bound on unlabelled samples")
-        return certify_unlabeled(subject, _confirm(subject, X_train), X_unlabeled, delta)
+        samples = _confirm(subject, X_train)
+        return questions.restate(certify_unlabeled(subject, samples, X_unlabeled, delta))
     if X_train is not None and PAC_BAYES.obstacle(subject) is None:
         _confirm(subject, X_train)
     if X is None and groups is None and not chosen and subject.hold_out:
-        return _from_own_held_out_samples(subject, subject.hold_out, questions, delta)
-    if questions.is_plain_error and groups is None:
-        return certify_subject(subject, delta, chosen, X, y, X_train)
+        return from_own_held_out_samples(subject, subject.hold_out, questions, delta)
+    if questions.is_plain_error and groups is None and (by_misses or not subject.region):
+        return questions.restate(certify_subject(subject, delta, chosen, X, y, X_train))
 
     if X is None or not all(bound.theorem.held_out for bound in chosen or ()):
         if groups is not None:
@@ -144,8 +150,9 @@ def certify(
             "without bounds, or use CertifiedClassifier, which holds some out."
         )
     check_no_other_delta(chosen or [], delta)
-    answer = questions.answer(observe(subject, X, y, groups, questions.needs_scores), delta)
-    return replace(answer, about=subject.about, baseline=None) if subject.region else answer
+    outcomes = observe(subject, X, y, groups, questions.needs_scores, by_misses)
+    answer = questions.answer(outcomes, delta)
+    return replace(answer, about=subject.about, baseline=None) if by_misses else answer
 
 
 def _confirm(subject: Subject, X_train: Data) -> Data:
@@ -163,7 +170,7 @@ def _confirm(subject: Subject, X_train: Data) -> Data:
     return samples
 
 
-def _from_own_held_out_samples(
+def from_own_held_out_samples(
     subject: Subject, record: HoldOutRecord, questions: Questions, delta: float
 ) -> Any:
     """For a ``CertifiedClassifier``. Steps and searches around it have seen those samples too."""
@@ -185,7 +192,7 @@ def _from_own_held_out_samples(
             "lies around it."
         )
     caveats, notes = (
-        outcomes.caveats + subject.caveats,
+        tuple(dict.fromkeys(outcomes.caveats + subject.caveats)),
         tuple(dict.fromkeys(outcomes.notes + subject.notes)),
     )
     outcomes = replace(outcomes, caveats=caveats, notes=notes)
@@ -207,31 +214,28 @@ def certify_subject(
     check_no_other_delta(chosen, delta)
     # A bound that these samples rule out, as a negative margin does, still pays its share.
     usable = [bound for bound in chosen if bound.applies(subject)] or chosen[:1]
-    findings = {}
-    for bound in usable:
-        own_delta = delta * _share(bound, chosen, reserved)
-        given = (X_train, None) if bound.theorem.reads_training_samples else (X, y)
-        findings[bound] = bound.with_known_options(delta=own_delta, sharp=True).find(
-            subject, *given
-        )
-    winner = min(findings, key=lambda each: (bool(findings[each].caveats), findings[each].value))
+    shared = {
+        bound: bound.with_known_options(delta=delta * _share(bound, chosen, reserved), sharp=True)
+        for bound in usable
+    }
+    found = find_together(shared.values(), subject, X, y, None, X_train)
+    findings = {bound: found[shared[bound]] for bound in usable}
+    winner = min(findings, key=lambda each: (bool(findings[each].caveats), findings[each].limit))
     best = findings[winner]
     passed_over = tuple(
-        f"{each} gave less, but is not rigorous. {finding.caveats[0].cause}"
+        f"{each} gave less, but is not rigorous. {finding.caveats[-1].cause}"
         for each, finding in findings.items()
         if finding.value < best.value
     )
     readings = [findings[each].reading for each in findings if each.theorem.held_out]
-    return Certificate(
-        bound=min(best.value, 1.0),
-        theorem=winner.theorem.title,
-        delta=None if about == EXPECTATION else delta,
-        about=subject.about if about == CLASSIFIER else about,
-        facts=best.facts,
-        tried={repr(each): findings[each].value if each in findings else None for each in chosen},
-        caveats=tuple((cause, remedy) for cause, remedy in best.caveats),
-        notes=(*best.notes, *passed_over),
-        **(readings[0] if readings else Reading())._asdict(),
+    best = best._replace(
+        notes=(*best.notes, *passed_over), reading=readings[0] if readings else Reading()
+    )
+    return best.certificate(
+        winner.theorem.title,
+        None if about == EXPECTATION else delta,
+        subject.about if about == CLASSIFIER else about,
+        {repr(each): findings[each].limit if each in findings else None for each in chosen},
     )
 
 
@@ -246,6 +250,8 @@ def check_no_other_delta(chosen: list[Bound], delta: float) -> None:
 
 def _default_bounds(subject: Subject, held_out: bool) -> list[Bound]:
     chosen = [bound for bound in _COMPRESSION_BOUNDS if bound.applies(subject)]
+    if subject.hold_out:  # Its own held-out samples are better spent on the test set bound.
+        chosen = []
     if subject.region:  # Both count the same samples, and the first is far tighter.
         chosen = chosen[:1]
     # These are chosen even if the labels rule them out, so that no share of δ depends on those.

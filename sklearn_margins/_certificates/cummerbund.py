@@ -82,8 +82,9 @@ def _cummerbund(request: Request) -> Finding:
     subject, angle = request.subject, request.options["half_angle"]
     pole, dimension = _Pole(subject, request.options["pole"]), finite_dimension(subject) or 0
     seen = [subject.record.model.support_vectors]
-    if request.X is not None:
-        seen.append(subject.transform(request.X))
+    given = request.X_train if request.X is None else request.X
+    if given is not None:
+        seen.append(subject.transform(given))
     caveats = [] if subject.record.model.present.all() else [_ONE_LABEL]
     if any((pole.with_rows(rows) < math.cos(angle) - _ROUNDING).any() for rows in seen):
         caveats.append(_ROW_OUTSIDE)

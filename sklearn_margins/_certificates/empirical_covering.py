@@ -82,7 +82,7 @@ def _empirical_covering(request: Request) -> Finding:
     subject, pairwise = request.subject, request.subject.record.model.scheme.pairwise
     row_sets = [problem.rows for problem in subject.problems[: None if pairwise else 1]]
     with subject.threads():
-        samples = training_samples(subject, request.X)
+        samples = training_samples(subject, request.X_train)
         spectra = _spectra(subject, samples, row_sets)
 
     def bound(number: int, delta: float) -> Finding:
@@ -94,6 +94,4 @@ def _empirical_covering(request: Request) -> Finding:
     return finding._replace(notes=(*finding.notes, _WORST_CASE)) if samples is None else finding
 
 
-EMPIRICAL_COVERING = Theorem(
-    "empirical covering numbers", _obstacle, _empirical_covering, reads_training_samples=True
-)
+EMPIRICAL_COVERING = Theorem("empirical covering numbers", _obstacle, _empirical_covering)

@@ -17,6 +17,7 @@ from sklearn.utils import check_array
 
 from .._fitted.signatures import are_same_rows, overlap, row_signatures
 from .._runtime.arrays import Data, Floats, count_rows, take_rows
+from .parts import holds_frozen_classifier
 from .subject import Subject
 
 FALSE_ALARM = 1e-4
@@ -66,12 +67,10 @@ def _ask_model(subject: Subject, rows: Data) -> Verdict:
     if subject.fit_record:
         provenance = subject.fit_record.provenance
         return _compare(provenance.signatures, row_signatures(rows), provenance.signature_gap)
-    if subject.pool:
-        return _compare(subject.pool.signatures, row_signatures(rows))
-    if record := subject.hold_out:
+    if record := subject.pool or subject.hold_out:
         if len(record.signatures):
             verdict = _compare(record.signatures, row_signatures(rows))
-            if verdict.found or not isinstance(model.estimator_, FrozenEstimator):
+            if verdict.found or not holds_frozen_classifier(model.estimator_):
                 return verdict
         return look_for_training_rows(Subject(model.estimator_), rows)
     if (vectors := _support_vectors(model)) is not None:

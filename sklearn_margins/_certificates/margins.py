@@ -71,7 +71,7 @@ def _pac_bayes(request: Request) -> Finding:
         return _pac_bayes_by_problem(request, None)
     scheme = subject.record.model.scheme
     with subject.threads():
-        known = known_samples(subject, training_samples(subject, request.X))
+        known = known_samples(subject, training_samples(subject, request.X_train))
         is_joint = scheme.n_problems > 1 and not scheme.pairwise
         finding = (_joint_pac_bayes if is_joint else _pac_bayes_by_problem)(request, known)
     has_all = known is not None and (known.places >= 0).all()
@@ -173,7 +173,7 @@ def _sharp_cap_bound(problem: ProblemMargins, dimension: int, delta: float) -> f
     )
 
 
-PAC_BAYES = Theorem("PAC-Bayes", no_margins, _pac_bayes, reads_training_samples=True)
+PAC_BAYES = Theorem("PAC-Bayes", no_margins, _pac_bayes)
 RADEMACHER = Theorem("Rademacher", no_margins, _rademacher)
 COVERING = Theorem("covering numbers", no_margins, _covering)
 PAC_BAYES_MARGIN = Theorem("PAC-Bayes margin", _no_cap, _pac_bayes_margin)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _parameters as rules
 from .._fitted.outcomes import Outcomes
-from .certificate import CLASSIFIER, ERROR, Certificate
+from .certificate import ACCURACY, CLASSIFIER, ERROR, Certificate, as_accuracy
 from .held_out_bound import TEST_SET, measure
 from .metrics import LABEL_RULE, METRIC_RULE, METRICS, Metric, check_groups_allowed, find_class
 from .report import Report
@@ -39,7 +39,11 @@ class Questions:
 
     @property
     def is_plain_error(self) -> bool:
-        return not self.is_report and self.metrics[0].name == ERROR
+        """Whether any bound on the error answers it, once ``restate`` has put it in its terms."""
+        return not self.is_report and self.metrics[0].name in (ERROR, ACCURACY)
+
+    def restate(self, certificate: Certificate) -> Certificate:
+        return as_accuracy(certificate) if self.metrics[0].name == ACCURACY else certificate
 
     @property
     def needs_scores(self) -> bool:
@@ -67,25 +71,18 @@ class Questions:
         """A certificate or a report. δ is shared among its lines, and among any candidates."""
         lines = self.lines(outcomes.classes)
         share = delta / len(lines) / n_candidates
+        findings = [measure(metric, outcomes, label, share) for metric, label in lines]
+        searched = {"n_candidates": n_candidates} if n_candidates > 1 else {}
         certificates = tuple(
-            held_out_certificate(measure(metric, outcomes, label, share), delta)
-            for metric, label in lines
+            held_out_certificate(each._replace(facts=each.facts | searched), delta)
+            for each in findings
         )
         return Report(certificates) if self.is_report else certificates[0]
 
 
 def held_out_certificate(finding: Finding, delta: float) -> Certificate:
-    return Certificate(
-        bound=finding.value,
-        theorem="test set of groups" if finding.reading.grouped else TEST_SET.title,
-        delta=delta,
-        about=CLASSIFIER,
-        facts=finding.facts,
-        tried={"bound_test_set": finding.value},
-        caveats=tuple((cause, remedy) for cause, remedy in finding.caveats),
-        notes=finding.notes,
-        **finding.reading._asdict(),
-    )
+    theorem = "test set of groups" if finding.reading.grouped else TEST_SET.title
+    return finding.certificate(theorem, delta, CLASSIFIER, {"bound_test_set": finding.limit})
 
 
 def _is_list(value: Any) -> bool:

@@ -16,7 +16,7 @@ from .. import _parameters as rules
 from .. import bounds
 from .._fitted.outcomes import Outcomes
 from .._runtime.arrays import Floats, Indices, Mask
-from .certificate import ERROR
+from .certificate import ACCURACY, ERROR
 
 
 class Limit(NamedTuple):
@@ -101,6 +101,11 @@ def _error(outcomes: Outcomes, position: None, delta: float) -> Limit:
     return Limit(bounds.group_rate(rates, delta=delta), float(rates.mean()), counts)
 
 
+def _accuracy(outcomes: Outcomes, position: None, delta: float) -> Limit:
+    is_right = outcomes.labels == outcomes.predictions
+    return Trials(np.ones(len(is_right), bool), is_right).limit(outcomes.groups, delta)
+
+
 def _f1(outcomes: Outcomes, position: int, delta: float) -> Limit:
     """F1 = 2J / (1 + J), which rises with the Jaccard index J, and that is a rate."""
     value, estimate, counts = _rate(_jaccard_trials)(outcomes, position, delta)
@@ -166,6 +171,7 @@ METRICS = {
     metric.name: metric
     for metric in (
         Metric(ERROR, _error, has_class=False, needs_true_shares=True),
+        Metric(ACCURACY, _accuracy, has_class=False, needs_true_shares=True),
         Metric("recall", _rate(recall_trials)),
         Metric("specificity", _rate(specificity_trials), pools_other_classes=True),
         Metric("precision", _rate(precision_trials), needs_true_shares=True),

@@ -22,6 +22,7 @@ def find_misses(subject: Subject, X: Data, y: Any) -> Mask:
     if y is not None and len(np.unique(y)) > 1:
         raise ValueError(
             "A false alarm is one on an ordinary sample, and y says that these samples are of "
-            "several kinds. Pass only the ordinary ones as X, and leave y out."
+            "several kinds. Pass only the ordinary ones as X, and leave y out, or ask for a metric "
+            "such as 'recall' with pos_label=-1."
         )
     return np.asarray(predictions == -1)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,13 @@ from .._runtime.arrays import Data, Floats, Indices
 from .._runtime.dask_collections import gather_rows, in_memory, is_collection, together_in_memory
 from ..exceptions import BoundNotApplicableError
 from .certificate import NOT_CHECKED
+from .group_names import has_known_name
 from .held_out import look_for_training_rows
 from .misses import find_misses
+from .parts import IN_TIME_ORDER
 from .subject import Subject
 
+_DETECTOR_CLASSES = (-1, 1)
 _OWNER = "A bound from held-out samples"
 NO_TUBE = (
     "This {} has no tube to bound. Use SVR or NuSVR from sklearn_margins.svm, alone or in a "
@@ -35,13 +37,9 @@ GROUPS_ASSUMED = (
     f"{NOT_CHECKED}: that the groups are new. The model keeps no record of the groups that it was "
     "fitted on, and the bound is void if any of these are among them."
 )
-_GROUPS_RENUMBERED = (
-    f"{NOT_CHECKED}: that the groups are new. They share their numbers with groups that the model "
-    "was fitted on, and the bound is void unless they were numbered afresh."
-)
 _GROUPS_SEEN = Caveat(
     "Some of these groups have the names of groups that the model was fitted on.",
-    "Pass new groups only, under names of their own.",
+    "Pass new groups only. If they are new and were numbered afresh, give them other numbers.",
 )
 _GROUPS_MISSING = Caveat(
     "The model was fitted on samples that come in groups, and these were given without theirs.",
@@ -49,11 +47,16 @@ _GROUPS_MISSING = Caveat(
 )
 
 
-def observe(subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool) -> Outcomes:
-    """The outcomes on samples that the user says are held out, with a check of that claim."""
+def observe(
+    subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool, by_misses: bool
+) -> Outcomes:
+    """The outcomes on samples that the user says are held out, with a check of that claim.
+
+    With ``by_misses``, they say whether each sample lies outside the model's region.
+    """
     X, y, groups = gather(subject, X, y, groups)
     names = groups
-    if subject.region:  # Every sample should have been inside, which is class 0.
+    if by_misses:  # Every sample should have been inside, which is class 0.
         misses = find_misses(subject, X, y).astype(np.int64)
         outcomes = encode((0, 1), np.zeros_like(misses), misses, None, read_groups(groups, misses))
     elif X is None or y is None:
@@ -63,8 +66,14 @@ def observe(subject: Subject, X: Data, y: Any, groups: Any, with_scores: bool) -
         answer = partial(_labels_and_scores, estimator, with_scores)
         (predictions, scores), y, names = gather_rows(answer, X, y, names)
         groups = read_groups(names, y)
-        outcomes = encode(getattr(estimator, "classes_", ()), y, predictions, scores, groups)
-    outcomes = with_check_of_samples(outcomes, subject, X)
+        classes = _DETECTOR_CLASSES if subject.region else getattr(estimator, "classes_", ())
+        outcomes = encode(classes, y, predictions, scores, groups)
+        if subject.region and len(outcomes.classes) > len(classes):
+            raise ValueError("y must be 1 for an ordinary sample, and -1 for an outlier.")
+    caveats, notes = check_of_samples(subject, X)
+    if IN_TIME_ORDER in subject.caveats:
+        caveats = (*caveats, IN_TIME_ORDER)
+    outcomes = replace(outcomes, caveats=caveats, notes=notes)
     return with_check_of_groups(outcomes, subject, names)
 
 
@@ -111,15 +120,13 @@ def encode(
     )
 
 
-def with_check_of_samples(outcomes: Outcomes, subject: Subject, X: Data) -> Outcomes:
-    """Look for the model's training samples in X, and say what was found."""
+def check_of_samples(subject: Subject, X: Data) -> tuple[tuple[Caveat, ...], tuple[str, ...]]:
+    """Look for the model's training samples in X, and say what was found, as caveats and notes."""
     found, gap = look_for_training_rows(subject, X)
     unchecked = f"{NOT_CHECKED}: that the rows are held out. The model cannot tell, since {gap}."
-    return replace(
-        outcomes,
-        caveats=(_SEEN_IN_TRAINING,) if found else (),
-        notes=(_ASSUMED, unchecked) if gap and not found else (_ASSUMED,),
-    )
+    if found:
+        return (_SEEN_IN_TRAINING,), (_ASSUMED,)
+    return (), (_ASSUMED, unchecked) if gap else (_ASSUMED,)
 
 
 def with_check_of_groups(outcomes: Outcomes, subject: Subject, names: Any) -> Outcomes:
@@ -129,19 +136,9 @@ def with_check_of_groups(outcomes: Outcomes, subject: Subject, names: Any) -> Ou
         return replace(outcomes, caveats=caveats)
     if not (subject.hold_out and len(known := subject.hold_out.group_signatures)):
         return replace(outcomes, notes=(*outcomes.notes, GROUPS_ASSUMED))
-    if not np.isin(group_signatures(names), known).any():
+    if not has_known_name(names, known):
         return outcomes
-    # Two studies may each number their patients 0, 1, 2 and so on.
-    names = np.unique(names)
-    if names.dtype.kind in "iu" and names[0] in (0, 1) and (np.diff(names) == 1).all():
-        return replace(outcomes, notes=(*outcomes.notes, _GROUPS_RENUMBERED))
     return replace(outcomes, caveats=(*outcomes.caveats, _GROUPS_SEEN))
-
-
-def group_signatures(names: Any) -> Indices:
-    """A number for each distinct name, by which to recognise it without keeping it."""
-    digests = (blake2b(str(name).encode(), digest_size=8) for name in np.unique(names).tolist())
-    return np.frombuffer(b"".join(digest.digest() for digest in digests), "<i8")
 
 
 def read_groups(groups: Any, y: Any) -> Indices | None:

@@ -87,6 +87,8 @@ class Report:
             claim += " within a new group, on average"
         if self.rigorous:
             return f"With {claim}."
+        if all(certificate.vacuous for certificate in self):
+            return "NOT RIGOROUS. A hypothesis fails, so nothing is guaranteed."
         return f"NOT RIGOROUS. Only if the caveats below did not apply could one say: with {claim}."
 
     def _table(self) -> Table:
@@ -104,11 +106,12 @@ class Report:
 
 def _cells(certificate: Certificate) -> list[str]:
     sign, label = "≤" if certificate.metric == ERROR else "≥", certificate.pos_label
+    is_void = certificate.vacuous and not certificate.rigorous
     figures = certificate.estimate, certificate.baseline
     return [
         metric_title(certificate.metric),
         "-" if label is None else str(label),
-        f"{sign} {format_limit(certificate.bound, certificate.metric)}",
+        "none" if is_void else f"{sign} {format_limit(certificate.bound, certificate.metric)}",
         *("-" if figure is None else f"{figure:.2%}" for figure in figures),
         *(str(certificate.facts.get(name, "-")) for name in ("n_errors", "n_samples", "n_groups")),
     ]

@@ -26,9 +26,10 @@ class BoundScorer(_Unweighted):
 
     The ``bound_*`` objects are of this type. ``scorer(estimator, X, y)`` returns minus the bound,
     because scikit-learn takes a greater score as better. Only ``bound_test_set`` needs X and y. The
-    others use what the model remembers of its training samples. ``bound_empirical_covering`` and
-    the sharp ``bound_pac_bayes`` are tighter with the training set. A model keeps a small one, and
-    they recognise a larger one if it is given as X.
+    others use what the model remembers of its training samples, and are void if the model errs on
+    X and y far more often than they allow. ``bound_empirical_covering`` and the sharp
+    ``bound_pac_bayes`` are tighter with the training set. A model keeps a small one, and they
+    recognise a larger one if it is given as X.
 
     For a regressor of :mod:`sklearn_margins.svm`, an error is a target outside its tube. For a
     one-class SVM it is an alarm, and y is not needed.
@@ -37,9 +38,12 @@ class BoundScorer(_Unweighted):
     above the ceiling of 10¹², even an infinite one, counts as 10¹², so every score is finite.
 
     A scorer finds the classifier inside Pipelines, searches and ``FrozenEstimator``. It raises
-    ``BoundNotApplicableError`` if its theorem does not cover that kind of model, and warns with
-    ``NotRigorousWarning`` if it does but a hypothesis fails. A vacuous value claims nothing, so it
-    brings no warning. Read more in :doc:`/guide/bounds`.
+    ``BoundNotApplicableError`` if its theorem does not cover that kind of model. If it does but a
+    hypothesis fails, the scorer adds 1 to the formula's value, or takes 1 from a score. The result
+    is vacuous, and ranks such models in the same order. Only a classifier whose sole caveat is one
+    of scikit-learn's scalers keeps its value. Either way the scorer warns with
+    ``NotRigorousWarning``, unless the formula's value was vacuous anyway. Read more in
+    :doc:`/guide/bounds`.
 
     Examples
     --------
@@ -121,10 +125,10 @@ class BoundScorer(_Unweighted):
 
     def __call__(self, estimator: Any, X: Data = None, y: Any = None, groups: Any = None) -> float:
         # A scorer's delta is spent on the object that it is given, as the caller has set it.
-        finding = self._bound.find(Subject(estimator, counts_rivals=False), X, y, groups)
+        finding = self._bound.find(Subject(estimator, counts_rivals=False), X, y, groups, X_train=X)
         if not is_vacuous(finding.value, self._bound.metric):
-            warn_of_caveats(self.name, finding.caveats)
-        return -finding.value if self._bound.metric == ERROR else finding.value
+            warn_of_caveats(self.name, finding.caveats, finding.is_void)
+        return -finding.limit if self._bound.metric == ERROR else finding.limit
 
     def __repr__(self) -> str:
         return repr(self._bound)
@@ -145,10 +149,11 @@ class ErrorScorer(_Unweighted):
         return "neg_error"
 
 
-def warn_of_caveats(name: str, caveats: tuple[tuple[str, str], ...]) -> None:
+def warn_of_caveats(name: str, caveats: tuple[tuple[str, str], ...], is_void: bool) -> None:
     if caveats:
         reasons = " ".join(f"{cause} {remedy}" for cause, remedy in caveats)
-        warn_not_rigorous(f"{name} is not rigorous here. {reasons}", stacklevel=3)
+        effect = " It was therefore made vacuous." if is_void else ""
+        warn_not_rigorous(f"{name} is not rigorous here.{effect} {reasons}", stacklevel=3)
 
 
 def bound_of(scorer: BoundScorer) -> Bound:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
@@ -18,7 +17,13 @@ from sklearn.model_selection import (
     RandomizedSearchCV,
 )
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -33,6 +38,7 @@ from .._fitted.region_record import RegionRecord, TubeRecord
 from .._runtime.arrays import Data, Indices
 from .._runtime.threads import thread_pool
 from .certificate import ALARMS, CLASSIFIER, TUBE
+from .parts import parts_of, time_order_caveats
 from .setup_steps import FitsOnSetup, Steps, were_fitted_together
 
 # Fitting these reads the shape of X and nothing else.
@@ -43,6 +49,7 @@ _SHAPE_ONLY = (
     SkewedChi2Sampler,
     SparseRandomProjection,
 )
+_SCALERS = (MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
 # These fix their candidates before they see a score. A subclass might not.
 _PRESET_SEARCHES = (GridSearchCV, RandomizedSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV)
 _RELABELLED = Caveat(
@@ -63,6 +70,13 @@ _FROZEN_MODEL = (
     "It assumes that the frozen classifier's training rows came through the same steps as new "
     "rows do."
 )
+
+
+class ScalerCaveat(Caveat):
+    """A scaler before a classifier. Its bound is not proved, but no false one is known.
+
+    This is the one caveat that leaves a bound its value. False bounds on alarms are known.
+    """
 
 
 class PresetSearch:
@@ -166,41 +180,53 @@ class Subject:
     @cached_property
     def n_candidates(self) -> int:
         """How many models this one was chosen among."""
-        if not self.fit_record:
-            return self.n_searched
-        provenance = self.fit_record.provenance
-        n_rivals = provenance.n_rivals if self._counts_rivals else 1
-        return max(self.n_searched, n_rivals) * provenance.n_candidates
+        provenance = self.fit_record.provenance if self.fit_record else None
+        own = provenance or self._wrapper_record
+        n_rivals = own.n_rivals if own and self._counts_rivals else 1
+        return max(self.n_searched, n_rivals) * (provenance.n_candidates if provenance else 1)
+
+    @property
+    def gamma_share(self) -> float:
+        """The share of δ that is left after paying for a gamma that was read from the samples."""
+        return self.fit_record.provenance.gamma_share if self.fit_record else 1.0
+
+    def share_of(self, delta: float) -> tuple[float, dict[str, Any]]:
+        """What is left of δ for a bound from the training samples, and the facts that say why."""
+        paid = {"n_candidates": self.n_candidates, "gamma_share": self.gamma_share}
+        share = delta / self.n_candidates * self.gamma_share
+        return share, {"delta": share} | {name: value for name, value in paid.items() if value != 1}
 
     @cached_property
     def had_bounded_candidates(self) -> bool:
         """Whether a search could have chosen a model with bounds from its training samples."""
         if self.searches and not _is_preset(self.searches[0]):
             return False
-        if self.fit_record or self.pool:
+        if self.fit_record or self._wrapper_record:
             return self.n_candidates > 1
         grids = [(search.get_params(), search.cv_results_["params"]) for search in self.searches]
-        return self.n_candidates > 1 and _holds_our_classifier(grids)
+        ours = RecordHolder | PresetSearch | SelfCertifying
+        return self.n_candidates > 1 and any(isinstance(part, ours) for part in parts_of(grids))
 
     @cached_property
     def caveats(self) -> tuple[Caveat, ...]:
         """What voids every bound that uses the training samples."""
         outer = self.steps if self._bounded is None else self.steps[: self._n_outer_steps]
         fitted = [
-            Caveat(
+            (ScalerCaveat if type(step) in _SCALERS and not self.region else Caveat)(
                 f"The step {name!r} ({type(step).__name__}) is fitted to the training rows.",
                 _FITTED_STEP_REMEDY,
             )
-            for name, step in _learning_leaves(outer)
+            for name, step in learning_leaves(outer)
         ]
         own = self.fit_record.provenance.caveats if self.fit_record else ()
-        needs_setup = self.n_setup or own or _learning_leaves(self.steps[len(outer) :])
+        needs_setup = self.n_setup or own or learning_leaves(self.steps[len(outer) :])
         if self._bounded is not None and needs_setup and not self._was_fitted_whole:
             fitted.append(_FITTED_APART)
         classes = getattr(self.fit_record, "classes", None)
         if classes is not None and not np.array_equal(self.model.classes_, classes):
             own = (*own, _RELABELLED)
-        return tuple(dict.fromkeys((*fitted, *self._search_caveats, *own)))
+        ordered = time_order_caveats(self.estimator)
+        return tuple(dict.fromkeys((*fitted, *self._search_caveats, *ordered, *own)))
 
     @property
     def has_only_setup_steps(self) -> bool:
@@ -280,20 +306,7 @@ def _splits_by_group(cv: Any) -> bool:
     return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
-def _holds_our_classifier(value: Any) -> bool:
-    """Look through parameters and grids, however deeply they are nested."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return any(map(_holds_our_classifier, value))
-    if not isinstance(value, BaseEstimator):
-        return False
-    if isinstance(value, RecordHolder | PresetSearch | SelfCertifying):
-        return True
-    return _holds_our_classifier(value.get_params(deep=False))
-
-
-def _learning_leaves(steps: Steps) -> list[tuple[str, Any]]:
+def learning_leaves(steps: Steps) -> list[tuple[str, Any]]:
     """The transformers among these steps whose ``fit`` learns from its samples."""
     return [
         (leaf_name, leaf)

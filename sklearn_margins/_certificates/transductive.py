@@ -19,6 +19,7 @@ from .certificate import UNLABELED, Certificate
 from .held_out import FALSE_ALARM, look_for_training_rows
 from .margins import no_margins
 from .subject import Subject
+from .theorem import Finding
 from .training_samples import UnitGram, for_kernel, inverse_lengths
 
 # δ is shared among these numbers of eigenvectors, so the list is part of the theorem.
@@ -71,7 +72,8 @@ def certify_unlabeled(
     model, rows = subject.record.model, subject.problems[0].rows
     is_positive = np.ravel(subject.estimator.predict(X_unlabeled)) == subject.model.classes_[1]
     signs = 2.0 * np.concatenate([subject.record.labels[rows], is_positive]) - 1
-    m, u, own_delta = len(rows), count_rows(X_unlabeled), delta / subject.n_candidates
+    m, u = len(rows), count_rows(X_unlabeled)
+    own_delta, paid = subject.share_of(delta)
     parts = samples[rows], for_kernel(model.kernel, subject.transform(X_unlabeled))
     is_sparse = any(map(sp.issparse, parts))
     both = sp.vstack(list(map(sp.csr_array, parts)), "csr") if is_sparse else np.vstack(parts)
@@ -93,22 +95,14 @@ def certify_unlabeled(
     value, n_dimensions, differing = min(trials)
 
     facts = {"n_samples": m, "n_unlabeled": u, "n_dimensions": n_dimensions}
-    searched = {"n_candidates": subject.n_candidates} if subject.n_candidates > 1 else {}
+    facts |= {"n_disagreements": differing} | paid
     caveats = list(subject.caveats)
     if look_for_training_rows(subject, X_unlabeled).found:
         caveats.append(_NOT_NEW)
     if _are_spread_differently(coordinates, m) or _repeat_differently(row_signatures(both), m):
         caveats.append(_NOT_ALIKE)
-    return Certificate(
-        bound=min(value, 1.0),
-        theorem=_TITLE,
-        delta=delta,
-        about=UNLABELED,
-        facts=facts | {"n_disagreements": differing, "delta": own_delta} | searched,
-        tried={"transductive": value},
-        caveats=tuple((cause, remedy) for cause, remedy in caveats),
-        notes=(_DRAWN_ALIKE, *subject.notes),
-    )
+    finding = Finding(value, facts, tuple(caveats), (_DRAWN_ALIKE, *subject.notes))
+    return finding.certificate(_TITLE, delta, UNLABELED, {"transductive": finding.limit})
 
 
 def _are_spread_differently(coordinates: Floats, m: int) -> bool:

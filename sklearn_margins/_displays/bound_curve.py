@@ -20,6 +20,7 @@ from .._certificates.certificate import (
     SOME_DRAWS,
     VOTE,
 )
+from .._certificates.theorem import made_vacuous
 from .._runtime.arrays import Data, Floats, Mask
 from .._selection import certified_base
 from .._selection.compare import compare_bounds
@@ -51,7 +52,8 @@ class BoundCurveDisplay(Display):
     """Bounds beside cross-validated error, against a parameter or the number of training samples.
 
     Vacuous values, 1 and above, lie in a hatched strip. Values that are not rigorous have hollow
-    markers, and the legend says so. A curve has a gap where its bound does not apply.
+    markers, and the legend says so. They too are vacuous, unless their only caveat is a scaler. A
+    curve has a gap where its bound does not apply.
 
     Each point is a mean over folds. It shows how tight a bound is, and certifies no model.
 
@@ -135,7 +137,8 @@ class BoundCurveDisplay(Display):
         Parameters
         ----------
         estimator : classifier
-            The classifier. It is cloned for each fit.
+            The classifier. It is cloned for each fit, and a plain Pipeline is fitted as a
+            :class:`BoundedPipeline`, as in :func:`compare_bounds`.
         X : array-like of shape (n_samples, ...)
             The samples, drawn independently, in any form that the classifier accepts.
         y : array-like of shape (n_samples,)
@@ -189,6 +192,9 @@ class BoundCurveDisplay(Display):
             )
             for model, own in trials
         ]
+        for table in tables if caveats else ():  # It got bare splits, and so lacks their caveats.
+            values_found = np.where(table["rigorous"], table["value"], table["unproved_value"])
+            table["value"] = np.array([made_vacuous(value) for value in values_found])
         curves = {repr(each): _column(tables, repr(each), "value", np.nan) for each in wanted}
         curves = {name: curve for name, curve in curves.items() if not np.isnan(curve).all()}
         if bounds is not None and (absent := [each for each in wanted if repr(each) not in curves]):

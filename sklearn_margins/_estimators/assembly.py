@@ -1,7 +1,7 @@
 """From the function that a solver found for each binary problem, to a model and its record."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -9,13 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._fitted.classifier import FittedClassifier
-from .._fitted.provenance import BALANCED, Caveat, Provenance
 from .._fitted.record import TrainingRecord
 from .._kernels import Gram, Kernel
 from .._multiclass import BinaryProblem, Scheme
 from .._runtime.arrays import Data, Floats
 from .._runtime.memory import require_memory
-from .kernel_checks import SYMMETRISED, looks_definite, own_copy, warn_of_kernel
+from .kernel_checks import looks_definite, own_copy, warn_of_kernel
 from .options import ClassifierOptions
 from .training_set import TrainingSet
 
@@ -141,7 +140,6 @@ class Assembly:
         if is_definite is None and gram:
             is_definite = looks_definite(gram, np.searchsorted(data.rows, model.support))
         weight_norms = fits.weight_norms if is_definite else np.full(len(fits.intercepts), np.nan)
-        caveats = tuple(self._caveats(model.kernel, asymmetry))
         return TrainingRecord(
             model=model,
             classes=data.classes,
@@ -151,11 +149,10 @@ class Assembly:
             scores=scores,
             diagonal=whole_diagonal,
             weight_norms=weight_norms,
-            provenance=Provenance(
-                caveats=caveats,
-                signatures=data.signatures,
+            provenance=replace(
+                data.provenance(model.kernel, self.options.gamma, asymmetry),
+                is_balanced=data.is_balanced,
                 samples=self._small_training_set(model),
-                setup_rows=data.setup.rows,
             ),
         )
 
@@ -166,11 +163,3 @@ class Assembly:
             return None
         n_values = X.nnz if sp.issparse(X) else X.size
         return X.copy() if n_values <= _MOST_KEPT_VALUES else None
-
-    def _caveats(self, kernel: Kernel, asymmetry: float) -> Iterator[Caveat]:
-        """What, in this fit, voids every bound that uses the training samples."""
-        yield from self.data.caveats(kernel, self.options.gamma)
-        if self.options.class_weight == "balanced" and not self.data.has_setup:
-            yield BALANCED
-        if asymmetry:
-            yield SYMMETRISED

@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._fitted.model import FittedModel
-from .._fitted.provenance import Provenance
 from .._fitted.region_record import BoundaryRecord, RegionRecord, TubeRecord
 from .._fitted.svm_record import exactness_caveats, exactness_notes
 from .._kernels import Layout
@@ -16,7 +15,7 @@ from .._runtime.progress import Progress
 from .._solvers.svm import Status, formulations
 from .._solvers.svm.formulations import Formulation
 from ..exceptions import NotSeparableError
-from .kernel_checks import SYMMETRISED, looks_definite, own_copy, warn_of_kernel
+from .kernel_checks import looks_definite, own_copy, warn_of_kernel
 from .options import SvmOptions
 from .region_training import RegionOutcome, RegionTrainer
 from .svm_training import complaint
@@ -93,7 +92,6 @@ class RegionFitter:
 
         asymmetry = gram.asymmetry if gram else 0.0
         warn_of_kernel(self.kernel, asymmetry)
-        caveats = list(data.caveats(self.kernel, self.options.gamma))
         is_definite = self.kernel.positive_definite
         if is_definite is None and gram:
             is_definite = looks_definite(gram, support)
@@ -107,11 +105,7 @@ class RegionFitter:
             "n_kept": n_kept if is_definite else None,
             "compression_caveats": exactness_caveats(tol, solution.status is Status.CONVERGED),
             "compression_notes": exactness_notes(tol, n_kept, int(is_counted[support].sum())),
-            "provenance": Provenance(
-                caveats=(*caveats, SYMMETRISED) if asymmetry else tuple(caveats),
-                signatures=data.signatures,
-                setup_rows=data.setup.rows,
-            ),
+            "provenance": data.provenance(self.kernel, self.options.gamma, asymmetry),
         }
         return fields, outcome
 

@@ -15,7 +15,7 @@ from .._runtime.arrays import Indices
 
 
 class Setup(NamedTuple):
-    """The samples from which a fit may learn its kernel and its weights. No bound counts them."""
+    """The samples from which a fit may learn its kernel. No bound counts them."""
 
     rows: Indices = np.empty(0, np.int64)  #: their positions in X, rising
     caveats: tuple[Caveat, ...] = ()  #: what the steps before the model do to its bounds

@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length
 from .._runtime.arrays import Data, Floats, Indices, count_rows, take_rows
 from .._runtime.dask_collections import together_in_memory
 from .options import ClassifierOptions
-from .setup_samples import Setup, setup_of
+from .setup_samples import Setup
 from .validation import read_labels
 from .weighted_samples import NO_WEIGHT, WeightedSamples, check_weights, read_matrix, read_weights
 
@@ -20,18 +20,25 @@ class TrainingSet(WeightedSamples):
     labels: Indices  #: positions in ``classes``
     classes: Any
     class_weight: Floats
+    is_balanced: bool  #: whether ``class_weight`` comes from the sizes of the classes
 
     def for_kernel(self) -> "TrainingSet":
         """The samples that may choose a kernel's gamma: the setup samples, or else all."""
         if not self.has_setup:
             return self
         own = np.flatnonzero(self.is_setup)
+        labels, class_weight = self.labels[own], self.class_weight
+        sample_weight = None if self.sample_weight is None else self.sample_weight[own]
+        if self.is_balanced:  # The other samples' labels must have no say in the kernel.
+            totals = _class_totals(labels, sample_weight, len(self.classes))
+            class_weight = class_weights("balanced", self.classes, totals)
         return replace(
             self,
             X=take_rows(self.X, own),
-            labels=self.labels[own],
-            weights=self.weights[own],
-            sample_weight=None if self.sample_weight is None else self.sample_weight[own],
+            labels=labels,
+            class_weight=class_weight,
+            weights=class_weight[labels] * (1.0 if sample_weight is None else sample_weight),
+            sample_weight=sample_weight,
             rows=self.rows[own],
             signatures=self.signatures[own],
             setup=Setup(),
@@ -61,18 +68,28 @@ def read_training_set(
     if len(labels) != n_given:
         check_consistent_length(X, labels)
     sample_weight = read_weights(sample_weight, n_given)
-    setup = setup_of(estimator)
-    seen = setup.rows if len(setup.rows) else slice(None)
-    seen_weight = None if sample_weight is None else sample_weight[seen]
-    totals = np.bincount(labels[seen], seen_weight, len(classes)).astype(np.float64)
+    totals = _class_totals(labels, sample_weight, len(classes))
     class_weight = class_weights(options.class_weight, classes, totals)
     weights = class_weight[labels] * (1.0 if sample_weight is None else sample_weight)
 
     has_weight = weights > 0
     if stream_classes is None and not has_weight.all():
         check_classes_have_weight(len(classes), len(np.unique(labels[has_weight])))
-    by_class = {"labels": labels[has_weight], "classes": classes, "class_weight": class_weight}
-    return TrainingSet.select(estimator, kernel, X, weights, sample_weight, **by_class)
+    return TrainingSet.select(
+        estimator,
+        kernel,
+        X,
+        weights,
+        sample_weight,
+        labels=labels[has_weight],
+        classes=classes,
+        class_weight=class_weight,
+        is_balanced=options.class_weight == "balanced",
+    )
+
+
+def _class_totals(labels: Indices, sample_weight: Floats | None, n_classes: int) -> Floats:
+    return np.bincount(labels, sample_weight, n_classes).astype(np.float64)
 
 
 def _encode_labels(y: Any, classes: Any) -> tuple[Any, Indices]:

@@ -1,7 +1,6 @@
 """The training samples of any kernel machine, with their weights."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._fitted.provenance import WEIGHTED, Caveat, fitted_gamma
+from .._fitted.provenance import WEIGHTED, Provenance
 from .._fitted.signatures import row_signatures
-from .._kernels import Kernel, fits_whole, resolve_gamma
+from .._kernels import Kernel, fits_whole, resolve_gamma, share_of_delta
 from .._runtime.arrays import Data, Floats, Indices, Mask, count_rows, take_rows
+from .kernel_checks import SYMMETRISED
 from .setup_samples import Setup, setup_of
 from .validation import check_square, read_samples
 
@@ -104,14 +104,21 @@ class WeightedSamples:
             return copy.deepcopy(self.X), support
         return copy.deepcopy(take_rows(self.X, support)), None
 
-    def caveats(self, kernel: Kernel, gamma: float | str) -> Iterator[Caveat]:
-        """What, in the samples and their gamma, voids every bound that uses the samples."""
-        yield from self.setup.caveats
-        if kernel.uses_gamma and gamma in ("scale", "evidence") and not self.has_setup:
-            yield fitted_gamma(gamma)
+    def provenance(self, kernel: Kernel, gamma: float | str, asymmetry: float) -> Provenance:
+        """What the bounds must know of these samples, and of the ``kernel`` that ``gamma`` gave."""
+        caveats = list(self.setup.caveats)
         has_unequal_weights = self.sample_weight is not None and np.ptp(self.sample_weight) > 0
         if has_unequal_weights or len(self.rows) < self.n_given:
-            yield WEIGHTED
+            caveats.append(WEIGHTED)
+        if asymmetry:
+            caveats.append(SYMMETRISED)
+        is_read = kernel.uses_gamma and gamma in ("scale", "evidence") and not self.has_setup
+        return Provenance(
+            caveats=tuple(caveats),
+            gamma_share=share_of_delta(kernel.gamma, self.n_features) if is_read else 1.0,
+            signatures=self.signatures,
+            setup_rows=self.setup.rows,
+        )
 
 
 def read_matrix(estimator: BaseEstimator, kernel: Kernel, X: Data, reset: bool = True) -> Data:

@@ -34,3 +34,5 @@ class HoldOutRecord(NamedTuple):
     signatures: Floats
     #: A checksum of the name of each group that shaped the model.
     group_signatures: Indices
+    #: Among how many candidates one of our searches chose it.
+    n_rivals: int = 1

@@ -15,20 +15,11 @@ class Caveat(NamedTuple):
     remedy: str
 
 
-_FIXED_IN_ADVANCE = "Build the model with make_bounded_pipeline, or pass {} fixed in advance."
-BALANCED = Caveat(
-    "class_weight='balanced' is fitted to the training rows.", _FIXED_IN_ADVANCE.format("a dict")
-)
 WEIGHTED = Caveat(
     "The rows have unequal or zero weights, and the bounds are about the unweighted error on "
     "independent draws.",
     "Fit without sample_weight, or use bound_test_set on held-out rows.",
 )
-
-
-def fitted_gamma(gamma: float | str) -> Caveat:
-    cause = f"gamma={gamma!r} fits the kernel to the training rows."
-    return Caveat(cause, _FIXED_IN_ADVANCE.format("a number"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +32,10 @@ class Provenance:
     n_candidates: int = 1
     #: Among how many candidates this very model was chosen, if one of our searches chose it.
     n_rivals: int = 1
+    #: The share of δ that is left after paying for a gamma that was read from the counted samples.
+    gamma_share: float = 1.0
+    #: Whether the class weights were computed from the sizes of the classes.
+    is_balanced: bool = False
     #: A number for each training sample, by which to recognise it among held-out ones.
     signatures: Floats
     #: Why samples that shaped the model may lack a signature, as a clause; empty if none do.

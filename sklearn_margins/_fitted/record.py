@@ -63,6 +63,11 @@ class PoolRecord(NamedTuple):
     n_pool: int
     n_picked: int
     signatures: Floats
+    #: What shows that a frozen part has seen the pool, and what could not be checked.
+    caveats: tuple[Caveat, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: Among how many candidates one of our searches chose it.
+    n_rivals: int = 1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

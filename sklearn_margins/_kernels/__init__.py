@@ -8,7 +8,7 @@ docs/how-it-works/kernel-matrix.md explains how the parts fit together.
 from .expansion import Basis, Expansion
 from .families import kernel_names
 from .features import Features
-from .gamma import resolve_gamma
+from .gamma import resolve_gamma, share_of_delta
 from .gram import Gram
 from .kernel import Kernel
 from .points import Layout, Points
@@ -29,6 +29,7 @@ __all__ = [
     "fits_whole",
     "kernel_names",
     "resolve_gamma",
+    "share_of_delta",
     "shared_points",
     "training_gram",
 ]

@@ -1,4 +1,4 @@
-"""The numbers that gamma="scale" and gamma="auto" stand for."""
+"""The numbers that gamma="scale" and gamma="auto" stand for, and what "scale" costs a bound."""
 
 import math
 from typing import Any
@@ -14,6 +14,8 @@ from .metrics import Metric, sums_from_constant
 
 _LARGEST_GAMMA = 1e307  # The formulas multiply it by a small constant.
 _SAMPLES_FOR_SHIFT = 64  # A mean that is only roughly right is enough to prevent cancellation.
+# A gamma that was read from the samples keeps so many bits, so that a bound can pay for it.
+_BITS = 24
 
 
 def resolve_gamma(gamma: float | str, X: Data, weights: Floats | None, kernel: Kernel) -> float:
@@ -22,6 +24,8 @@ def resolve_gamma(gamma: float | str, X: Data, weights: Floats | None, kernel: K
     SVC's "scale", 1 / (n_features · X.var()), is one over the samples' mean squared distance from
     the point whose features all equal X.mean(). A ``kernel`` that has a metric of its own measures
     the distance from that point with its metric, so that it too ignores the unit of X.
+
+    The result is rounded, by at most 6e-8 of itself, to a number that ``share_of_delta`` covers.
     """
     if not isinstance(gamma, str):
         if float(gamma) > _LARGEST_GAMMA:
@@ -44,7 +48,18 @@ def resolve_gamma(gamma: float | str, X: Data, weights: Floats | None, kernel: K
             "The dual coefficients or intercepts are not finite for such data. "
             f"{SCALING_REMEDY}."
         )
-    return resolved
+    mantissa, exponent = math.frexp(resolved)
+    return math.ldexp(round(mantissa * 2**_BITS), exponent - _BITS)
+
+
+def share_of_delta(gamma: float, n_features: int) -> float:
+    """The share of δ at which a bound holds for a gamma of 24 bits, however that was chosen.
+
+    The shares of all such numbers add up to 1. The mantissas share equally, and an exponent that
+    is k away from that of 1 / n_features gets 2 / (3 (k + 1) (k + 2)).
+    """
+    k = abs(math.frexp(gamma)[1] - math.frexp(1 / n_features)[1])
+    return 2 / (3 * (k + 1) * (k + 2)) / 2 ** (_BITS - 1)
 
 
 def _typical_distance(metric: Metric, X: Data, weights: Floats) -> float:

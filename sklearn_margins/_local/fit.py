@@ -14,7 +14,7 @@ from .._estimators.record_holder import record_of
 from .._estimators.setup_samples import Setup, using_setup
 from .._estimators.training_set import check_classes_have_weight, class_weights
 from .._fitted.cells import Cell, CellsRecord, FittedCells
-from .._fitted.provenance import BALANCED, WEIGHTED, Caveat, Provenance
+from .._fitted.provenance import WEIGHTED, Provenance
 from .._kernels import Kernel
 from .._multiclass import Scheme
 from .._runtime.arrays import Floats, Indices
@@ -30,8 +30,6 @@ from .template import check_estimator_can_be_cut, make_template, share_cache
 # With so many setup samples for each cell, the cells' sizes vary by about an eighth. A few cells
 # get more, for a good gamma. No bound counts setup samples, which limits their share.
 _SETUP_PER_CELL, _FEWEST_SETUP, _LARGEST_SETUP_SHARE = 128, 2000, 0.2
-# A class's share of the setup samples is within about a fifth of the truth if it has so many.
-_FEWEST_FOR_BALANCE = 25
 # A cell is crowded if it has this multiple of the samples that it was meant to have.
 _CROWDING = 2
 
@@ -121,20 +119,21 @@ def fit_cells(options: LocalOptions, samples: TrainingSamples) -> LocalFit:
     """Count the classes, draw the setup samples, grow the tree from those, and fit the cells.
 
     All that the cells share comes from the setup samples alone. The other samples are then
-    independent of it, which the compression bounds need.
+    independent of it, which the compression bounds need. They pay for the one exception, which is
+    balanced class weights.
     """
     estimator, random = options.estimator, np.random.default_rng(options.seed)
     check_estimator_can_be_cut(estimator)
     population = _add_up(samples.censuses())
     classes = population.classes
-    has_weight = class_weights(estimator.class_weight, classes, population.totals) > 0
+    class_weight = class_weights(estimator.class_weight, classes, population.totals)
+    has_weight = class_weight > 0
     counts = population.counts * has_weight
     check_classes_have_weight(len(classes), int(np.count_nonzero(counts.sum(axis=0))))
 
     n_usable = int(counts.sum())
     ranks = _draw_ranks(options, n_usable, samples.n_rows, random)
     setup = samples.draw(_by_block(ranks, counts.sum(axis=1)), classes[~has_weight])
-    class_weight, caveats = _balance(options, population, setup)
     tree = grow_tree(setup.X, n_usable / options.cell_size, options.overlap, random)
 
     usual_size = options.cell_size * (1 + options.overlap)
@@ -150,8 +149,7 @@ def fit_cells(options: LocalOptions, samples: TrainingSamples) -> LocalFit:
             "files, or persist it, before the fit."
         )
 
-    if population.is_weighted or n_usable < samples.n_rows:
-        caveats.append(WEIGHTED)
+    caveats = [WEIGHTED] if population.is_weighted or n_usable < samples.n_rows else []
     signatures, gap = samples.signatures(setup)
     setup_rows = np.union1d(setup.positions, options.setup.rows)
     cells = [outcome.cell for outcome in outcomes]
@@ -163,6 +161,7 @@ def fit_cells(options: LocalOptions, samples: TrainingSamples) -> LocalFit:
         **_unite_proofs(estimator, outcomes, setup_rows, samples.n_rows),
         provenance=Provenance(
             caveats=(*options.setup.caveats, *caveats),
+            is_balanced=estimator.class_weight == "balanced",
             signatures=signatures,
             signature_gap=gap,
             setup_rows=setup_rows,
@@ -202,19 +201,6 @@ def _by_block(ranks: Indices, block_sizes: Indices) -> list[Indices]:
     starts = block_sizes.cumsum() - block_sizes
     parts = np.split(ranks, np.searchsorted(ranks, starts[1:]))
     return [part - start for part, start in zip(parts, starts, strict=True)]
-
-
-def _balance(
-    options: LocalOptions, population: _Population, setup: Block
-) -> tuple[Floats, list[Caveat]]:
-    """The class weights. A rare class is worth a caveat, unless a pipeline asks for bounds."""
-    parameter, classes = options.estimator.class_weight, population.classes
-    labels = np.searchsorted(classes, setup.y)
-    is_well_sampled = np.bincount(labels, minlength=len(classes)).min() >= _FEWEST_FOR_BALANCE
-    if parameter == "balanced" and not (is_well_sampled or len(options.setup.rows)):
-        return class_weights(parameter, classes, population.totals), [BALANCED]
-    totals = np.bincount(labels, setup.weights, len(classes)).astype(np.float64)
-    return class_weights(parameter, classes, totals), []
 
 
 def _combine(

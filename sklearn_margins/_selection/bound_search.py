@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,13 +14,16 @@ from sklearn.utils.parallel import Parallel, delayed
 from .. import _parameters as rules
 from .._certificates.bound import DELTA_RULE, Bound
 from .._certificates.certificate import CLASSIFIER as ON_THE_CLASSIFIER
-from .._certificates.certificate import from_inside, is_vacuous
-from .._certificates.certify import certify_subject, check_no_other_delta
+from .._certificates.certificate import ERROR, Certificate, from_inside, is_vacuous
+from .._certificates.certify import certify_subject, check_no_other_delta, from_own_held_out_samples
+from .._certificates.metric_certificates import Questions
+from .._certificates.parts import with_own_frozen_parts
 from .._certificates.scorers import BoundScorer, bound_of, bound_stable_compression, warn_of_caveats
 from .._certificates.subject import PresetSearch, Subject
 from .._estimators.persistence import all_or_nothing
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError
+from .bounded_fit import fit_for_bounds
 from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows
 from .search_results import mark_winner, parameter_columns, rank_scores
 
@@ -31,8 +35,10 @@ _TRAINING_BOUND = rules.Rule(
 
 class _Trial(NamedTuple):
     model: Any = None
-    bound: float = np.nan
+    bound: float = np.nan  #: as a scorer gives it, so vacuous if it is void
+    value: float = np.nan  #: the formula's
     seconds: float = np.nan
+    notes: tuple[str, ...] = ()
     error: Exception | None = None
 
 
@@ -42,6 +48,9 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
     Each candidate is fitted once, on all the samples. If there are G candidates, each is bounded
     with a failure probability of `delta` / G. All the bounds then hold together, so the winner's
     certificate stays valid although the winner was chosen by it.
+
+    A plain Pipeline with steps that learn is fitted as a :class:`BoundedPipeline`, and a note in
+    the certificate says so. If that fit fails, the plain one is fitted, and its bound is unproved.
 
     The fit warns if the bound is vacuous for every candidate, and raises
     ``BoundNotApplicableError`` if it applies to none.
@@ -70,7 +79,7 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
     best_params_ : dict
         The parameters of that candidate.
     best_score_ : float
-        Minus its bound.
+        Minus its bound, as the scorer gives it: one that is not proved is made vacuous.
     best_index_ : int
         Its position in ``cv_results_``.
     cv_results_ : dict
@@ -140,6 +149,7 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
         if not grid:
             raise ValueError("param_grid holds no candidate. Give at least one.")
         candidates = [clone(self.estimator).set_params(**clone(each, safe=False)) for each in grid]
+        candidates = with_own_frozen_parts(candidates)
         bound = bound.with_known_options(delta=self.delta)
         trials: list[_Trial] = []
         best, best_index = _Trial(), 0
@@ -151,14 +161,12 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
             trials.append(trial._replace(model=None))
         _report_failures(grid, trials)
 
-        chosen = [bound_of(self.bound)] if bound.about == ON_THE_CLASSIFIER else None
-        certificate = certify_subject(
-            Subject(best.model, len(grid)), float(self.delta), chosen, X_train=X if chosen else None
-        )
-        if is_vacuous(best.bound):
-            _warn_of_vacuous_choice(self.bound, best.bound)
-        if not certificate.vacuous:
-            warn_of_caveats("BoundSearch's certificate", certificate.caveats)
+        certificate = self._certify(Subject(best.model, len(grid)), X)
+        certificate = replace(certificate, notes=(*certificate.notes, *best.notes))
+        if is_vacuous(least := float(np.nanmin([trial.value for trial in trials]))):
+            _warn_of_vacuous_choice(self.bound, least)
+        if not is_vacuous(certificate.unproved_value or 0.0):
+            warn_of_caveats("BoundSearch's certificate", certificate.caveats, certificate.vacuous)
         mark_winner(best.model, len(grid))
         with all_or_nothing(self):
             self._adopt(best.model)
@@ -167,13 +175,23 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
             self.best_score_ = -best.bound
         return self
 
+    def _certify(self, winner: Subject, X: Data) -> Certificate:
+        bound, delta = bound_of(self.bound), float(self.delta)
+        if record := winner.hold_out:  # The test set bound is tighter, from the same counts.
+            error = Questions.read(type(self).__name__, ERROR, None, grouped=False)
+            return from_own_held_out_samples(winner, record, error, delta)
+        if bound.about == ON_THE_CLASSIFIER:
+            return certify_subject(winner, delta, [bound], X_train=X)
+        return certify_subject(winner, delta)
+
 
 def _try(candidate: Any, X: Data, y: Any, bound: Bound, n_candidates: int) -> _Trial:
     try:
         start = time.perf_counter()
-        model = clone(candidate).fit(X, y)  # a clone, so that the losers can be freed
+        model, notes = fit_for_bounds(candidate, X, y)  # a clone, so that the losers can be freed
         seconds = time.perf_counter() - start
-        return _Trial(model, bound.find(Subject(model, n_candidates), X, y).value, seconds)
+        finding = bound.find(Subject(model, n_candidates), X_train=X)
+        return _Trial(model, finding.limit, finding.value, seconds, notes)
     except ValueError as error:
         return _Trial(error=error.with_traceback(None))
 

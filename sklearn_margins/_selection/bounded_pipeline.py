@@ -18,6 +18,7 @@ from .._fitted.provenance import Caveat
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Indices, count_rows, take_rows
 from .._runtime.dask_collections import together_in_memory
+from .callbacks import fit_task, subtask, with_callbacks
 from .learner import cut_params
 from .scoring import routing_is_enabled
 
@@ -37,11 +38,10 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
 
     A bound from the training samples assumes that the features and the kernel were fixed before
     those samples were seen. This Pipeline therefore draws some *setup samples* at random, and fits
-    its transformers to them alone. So it does with whatever the classifier would otherwise take
-    from all the samples before it trains: ``gamma="scale"``, ``gamma="evidence"``,
-    ``class_weight="balanced"``, the scale of a Bayes point's prior, and the grid of
-    :class:`MaxMarginSVCCV`. The classifier is then trained on all the samples, and its bounds count
-    only those outside the setup.
+    its transformers to them alone. So it does with what the classifier would otherwise take from
+    all the samples before it trains: ``gamma="scale"``, ``gamma="evidence"``, the scale of a Bayes
+    point's prior, and the grid of :class:`MaxMarginSVCCV`. The classifier is then trained on all
+    the samples, and its bounds count only those outside the setup.
 
     :func:`make_bounded_pipeline` builds one and names the steps. Read more in
     :doc:`/guide/pipelines`.
@@ -108,6 +108,7 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         self.setup_share = setup_share
         self.random_state = random_state
 
+    @with_callbacks
     def fit(self, X: Data, y: Any = None, **params: Any) -> Self:
         """Fit the transformers to the setup samples, and the classifier to all the samples.
 
@@ -131,8 +132,13 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
             raise ValueError("BoundedPipeline requires X to be passed, but X is None.")
         X, y, params = together_in_memory(type(self).__name__, X, y, params)
         X, y = indexable(X, y)
+        with fit_task(self, X, y) as task:
+            self._fit_steps(X, y, params, task)
+        return self
+
+    def _fit_steps(self, X: Data, y: Any, params: dict[str, Any], task: Any) -> None:
         head_params, transform_params, model_params = self._route(params)
-        head, setup_rows = self._fit_head(X, y, head_params)
+        head, setup_rows = self._fit_head(X, y, head_params, task)
 
         everyone = Batch(np.arange(count_rows(X)), X, transform_params)
         transformed = _transform_all(head, everyone, len(setup_rows))
@@ -142,11 +148,13 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
             model_params[key] = everyone._replace(X=model_params[key]).transform(head)
 
         name, model = self.steps[-1]
-        with using_setup(model, Setup(setup_rows, caveats)):
+        with (
+            subtask(task, "fit-final-estimator", self, model, transformed, y),
+            using_setup(model, Setup(setup_rows, caveats)),
+        ):
             model.fit(transformed, y, **model_params)
         self.steps = [*head, (name, model)]
         self.setup_indices_, self._probes = setup_rows.copy(), probes._asdict()
-        return self
 
     @available_if(lambda self: hasattr(self.steps[-1][1], "fit_predict"))
     def fit_predict(self, X: Data, y: Any = None, **params: Any) -> Any:
@@ -224,7 +232,9 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         names = [name for name, step in head.steps if hasattr(step, "transform")]
         return to_fit, {name: dict(routed[name]["transform"]) for name in names}, model_params
 
-    def _fit_head(self, X: Data, y: Any, params: dict[str, Any]) -> tuple[Steps, Indices]:
+    def _fit_head(
+        self, X: Data, y: Any, params: dict[str, Any], task: Any
+    ) -> tuple[Steps, Indices]:
         """The fitted transformers, and the setup samples.
 
         Only a failure on the setup samples themselves may enlarge the setup. The other samples
@@ -241,9 +251,10 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         n_setup = int(np.clip(math.ceil(round(self.setup_share * n_samples, 9)), 1, n_samples - 1))
         while True:
             head, rows = self._new_head(), np.sort(order[:n_setup])
-            labels = None if y is None else take_rows(y, rows)
+            samples, labels = take_rows(X, rows), None if y is None else take_rows(y, rows)
             try:
-                head.fit(take_rows(X, rows), labels, **cut_params(params, rows, n_samples))
+                with subtask(task, "fit-transformers", self, head, samples, labels):
+                    head.fit(samples, labels, **cut_params(params, rows, n_samples))
             except ValueError as error:
                 if 2 * n_setup >= n_samples:
                     error.add_note(
@@ -266,10 +277,10 @@ def make_bounded_pipeline(
 ) -> BoundedPipeline:
     """Build a :class:`BoundedPipeline`, in place of scikit-learn's ``make_pipeline``.
 
-    The transformers, ``gamma="scale"`` and ``class_weight="balanced"`` are fitted to a random fifth
-    of the samples, and the classifier to all of them. Its bounds count the other four fifths, and
-    stay rigorous. The steps get the names that ``make_pipeline`` gives, so a parameter grid needs
-    no change. Read more in :doc:`/guide/pipelines`.
+    The transformers and ``gamma="scale"`` are fitted to a random fifth of the samples, and the
+    classifier to all of them. Its bounds count the other four fifths, and stay rigorous. The steps
+    get the names that ``make_pipeline`` gives, so a parameter grid needs no change. Read more in
+    :doc:`/guide/pipelines`.
 
     Parameters
     ----------

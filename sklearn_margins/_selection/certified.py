@@ -14,8 +14,9 @@ from .. import _parameters as rules
 from .._certificates.bound import DELTA_RULE
 from .._certificates.certificate import ERROR, from_inside
 from .._certificates.certify import certify_subject
+from .._certificates.group_names import group_signatures
 from .._certificates.metric_certificates import Questions
-from .._certificates.observe import class_scores, group_signatures, read_groups
+from .._certificates.observe import class_scores, read_groups
 from .._certificates.report import Report
 from .._certificates.scorers import warn_of_caveats
 from .._certificates.subject import SelfCertifying, Subject
@@ -42,17 +43,26 @@ _ADDED_PARAMETERS = {
     "target": None,
     "holdout_share": 0.2,
 }
+# Pick-to-learn's own parameters, with the values that None stands for.
+_PICKING = {"initial_share": 0.7, "margin": 0.0, "max_rounds": 10}
 # Fitted state that only some fits have, and that the next fit must therefore remove.
-_PRIVATE_STATE = ("_cut", "_held_out", "_is_stratified", "_group_signatures")
+_PRIVATE_STATE = (
+    "_cut",
+    "_held_out",
+    "_is_stratified",
+    "_group_signatures",
+    "_pool_check",
+    "_n_rivals",
+)
 
 
 class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
     """A wrapper that fits any classifier so that it comes with a proven bound.
 
-    There are two methods. **Hold-out** sets a random share of the samples aside, fits on the rest,
-    and bounds a metric by what the classifier does on those set aside. It usually gives the
-    tightest bound. It also handles metrics other than the error, groups of samples, weights, and a
-    decision threshold that is proven to reach a `target`.
+    There are two methods. **Hold-out**, the default, sets a random share of the samples aside, fits
+    on the rest, and bounds a metric by what the classifier does on those set aside. It usually
+    gives the tightest bound. It also handles metrics other than the error, groups of samples,
+    weights, and a decision threshold that is proven to reach a `target`.
 
     **Pick-to-learn**, due to Paccagnan, Campi and Garatti, bounds the error without keeping any
     sample from the classifier for good. It splits the samples into a *start* and a *pool*, and fits
@@ -71,11 +81,12 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         others in the batch. Every ``random_state`` in it that is None is given a seed, and
         pick-to-learn raises an error if two fits on the same samples still differ. With hold-out,
         it may be a fitted classifier in a ``FrozenEstimator``, and all of X is then held out.
+        Frozen parts are copied, so that a later fit of the originals changes nothing here.
     delta : float, default=0.05
         The probability that the certificate is wrong.
     method : {"auto", "holdout", "pick_to_learn"}, default="auto"
-        "auto" takes hold-out if `metric`, `target` or the arguments of ``fit`` need it, and
-        otherwise pick-to-learn.
+        "auto" takes hold-out. If `initial_share`, `margin` or `max_rounds` is set, it takes
+        pick-to-learn instead, unless `metric` or the arguments of ``fit`` need hold-out.
     metric : str or list of str, default="error"
         What to bound, as in :func:`certify`. A list makes ``certificate_`` a :class:`Report`.
     pos_label : label or list of labels, default=None
@@ -84,20 +95,22 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         For two classes, and a `metric` of "recall", "specificity" or "precision". The decision
         threshold is set so that the metric is at least this, with confidence 1 - `delta`. If there
         are too few samples for that, ``fit`` raises an error that says how many are needed.
+        It also raises one if no threshold reaches the target.
     holdout_share : float, default=0.2
         For hold-out, the share of the samples, or of the groups, to set aside. The same share of
         each class is set aside if there are no groups and the metric allows it.
-    initial_share : float, default=0.7
-        For pick-to-learn, the share of the samples that go into the start. A larger share gives a
-        model that is closer to one fitted on all the samples. A smaller one leaves a larger pool,
-        which brings the bound closer to the true error.
-    margin : float, default=0.0
-        For pick-to-learn. Above 0, a sample is also picked if it is classified correctly but y f(x)
-        is at most this. With more than two classes, it is picked if its own class leads
-        ``decision_function`` by at most this. Picking more samples loosens the bound.
-    max_rounds : int, default=10
-        For pick-to-learn, the most times that the classifier is fitted again. Samples that the last
-        fit still gets wrong count as picked, so the bound holds even if the rounds run out.
+    initial_share : float, default=None
+        For pick-to-learn, the share of the samples that go into the start. None means 0.7. A larger
+        share gives a model that is closer to one fitted on all the samples. A smaller one leaves a
+        larger pool, which brings the bound closer to the true error.
+    margin : float, default=None
+        For pick-to-learn. None means 0. Above 0, a sample is also picked if it is classified
+        correctly but y f(x) is at most this. With more than two classes, it is picked if its own
+        class leads ``decision_function`` by at most this. Picking more samples loosens the bound.
+    max_rounds : int, default=None
+        For pick-to-learn, the most times that the classifier is fitted again. None means 10.
+        Samples that the last fit still gets wrong count as picked, so the bound holds even if the
+        rounds run out.
     random_state : int, RandomState or None, default=None
         Controls the split and the seeds. Trying several values and keeping the best voids the
         bound.
@@ -147,15 +160,19 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
     """
 
     _inner_name = "estimator_"
+    #: Among how many candidates one of our searches chose this fit.
+    _n_rivals = 1
+    #: The caveats and the notes from looking for the pool among a frozen part's training samples.
+    _pool_check: tuple[Any, Any] = ((), ())
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "estimator": CLASSIFIER,
         "delta": DELTA_RULE,
         "method": rules.one_of("auto", HOLDOUT, PICK_TO_LEARN),
         "target": rules.NONE | rules.real(0, 1),
         "holdout_share": rules.real(0, 1),
-        "initial_share": rules.real(0, 1),
-        "margin": rules.NON_NEGATIVE,
-        "max_rounds": rules.integer(1),
+        "initial_share": rules.NONE | rules.real(0, 1),
+        "margin": rules.NONE | rules.NON_NEGATIVE,
+        "max_rounds": rules.NONE | rules.integer(1),
         "random_state": rules.RANDOM_STATE,
     }
     # A certificate that ignored the groups would be false, so they need no request.
@@ -171,9 +188,9 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         pos_label: Any = None,
         target: float | None = None,
         holdout_share: float = 0.2,
-        initial_share: float = 0.7,
-        margin: float = 0.0,
-        max_rounds: int = 10,
+        initial_share: float | None = None,
+        margin: float | None = None,
+        max_rounds: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
@@ -246,9 +263,9 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
                 )
                 self._adopt_hold_out(result, groups)
             else:
-                self._adopt_picks(
-                    pick_to_learn(learner, order, self.initial_share, self.margin, self.max_rounds)
-                )
+                self._adopt_picks(pick_to_learn(learner, order, **_PICKING | self._picking))
+                self._certify(questions)
+            self._warn_of_caveats()
             if is_precomputed:
                 validate_data(self, given, skip_check_array=True)
         return self
@@ -290,13 +307,18 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         super()._upgrade_format_1(state)
         state["method_"] = PICK_TO_LEARN
 
+    @property
+    def _picking(self) -> dict[str, Any]:
+        """Those of pick-to-learn's own parameters that are set."""
+        return {name: getattr(self, name) for name in _PICKING if getattr(self, name) is not None}
+
     def _choose_method(self, questions: Questions, groups: Any, params: dict[str, Any]) -> str:
         needs = [*params]
         if groups is not None:
             needs.append("groups")
         if not questions.is_plain_error:
             needs.append(f"metric={self.metric!r}")
-        if self.method == HOLDOUT or (needs and self.method == "auto"):
+        if self.method == HOLDOUT or (self.method == "auto" and (needs or not self._picking)):
             return HOLDOUT
         if needs:
             raise ValueError(
@@ -323,7 +345,29 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         self._adopt(picks.fit.model)
         self.training_rows_, self.n_rounds_ = picks.fit.rows, picks.n_rounds
         self.n_pool_, self.n_picked_ = picks.n_pool, picks.n_picked
-        self.certificate_: Any = from_inside(certify_subject(Subject(self), float(self.delta)))
+        self._pool_check = [tuple(caveat) for caveat in picks.caveats], picks.notes
+
+    def _certify(self, questions: Questions) -> None:
+        """Derive the certificate from the record. That of a threshold comes from its tests."""
+        record, delta = self._record, float(self.delta)
+        if isinstance(record, PoolRecord):
+            self._adopt_certificate(questions.restate(certify_subject(Subject(self), delta)))
+        else:
+            self._adopt_certificate(questions.answer(record.outcomes, delta, self._n_rivals))
+
+    def _adopt_certificate(self, answer: Any) -> None:
+        is_report = isinstance(answer, Report)
+        self.certificate_: Any = (
+            Report(tuple(map(from_inside, answer))) if is_report else from_inside(answer)
+        )
+
+    def _warn_of_caveats(self) -> None:
+        first = self.certificate_[0] if isinstance(self.certificate_, Report) else self.certificate_
+        warn_of_caveats("CertifiedClassifier's certificate", first.caveats, is_void=True)
+
+    def _remember_rivals(self, n_rivals: int) -> None:
+        self._n_rivals = n_rivals
+        self._certify(Questions.read(type(self).__name__, self.metric, self.pos_label, False))
 
     def _adopt_hold_out(self, result: HoldOut, groups: Any) -> None:
         self._adopt(result.fit.model)
@@ -332,10 +376,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         self._held_out: dict[str, Any] = fields_of(result.outcomes)
         self._held_out["caveats"] = [tuple(caveat) for caveat in result.outcomes.caveats]
         self._is_stratified = result.is_stratified
-        if isinstance(result.certificate, Report):
-            self.certificate_ = Report(tuple(map(from_inside, result.certificate)))
-        else:
-            self.certificate_ = from_inside(result.certificate)
+        self._adopt_certificate(result.certificate)
         if result.threshold and result.tradeoff:
             self._cut = result.threshold.position, result.threshold.value
             self.threshold_, self.tradeoff_ = result.threshold.value, from_inside(result.tradeoff)
@@ -343,13 +384,16 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         seen = slice(None) if result.threshold else result.fit.rows
         self._signatures = self._signatures[seen]
         self._group_signatures = group_signatures([] if groups is None else np.ravel(groups)[seen])
-        warn_of_caveats("CertifiedClassifier's certificate", result.outcomes.caveats)
 
     @property
     def _record(self) -> PoolRecord | HoldOutRecord:
         check_is_fitted(self, self._inner_name)
         if self.method_ == PICK_TO_LEARN:
-            return PoolRecord(self.n_pool_, self.n_picked_, self._signatures)
+            pairs, notes = self._pool_check
+            caveats = tuple(Caveat(*pair) for pair in pairs)
+            return PoolRecord(
+                self.n_pool_, self.n_picked_, self._signatures, caveats, notes, self._n_rivals
+            )
         caveats = tuple(Caveat(*caveat) for caveat in self._held_out["caveats"])
         return HoldOutRecord(
             replace(Outcomes(**self._held_out), caveats=caveats),
@@ -357,6 +401,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
             has_threshold=self._threshold is not None,
             signatures=self._signatures,
             group_signatures=self._group_signatures,
+            n_rivals=self._n_rivals,
         )
 
     @property
@@ -376,6 +421,11 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
 def threshold_of(classifier: CertifiedClassifier) -> Threshold | None:
     """The threshold at which it predicts, if it has one."""
     return classifier._threshold  # noqa: SLF001  (a public name would be a promise to users)
+
+
+def remember_rivals(classifier: CertifiedClassifier, n_rivals: int) -> None:
+    """Make the winner of a search pay for it, in ``certificate_`` and in ``certify``."""
+    classifier._remember_rivals(n_rivals)  # noqa: SLF001  (as above)
 
 
 def _check_target(questions: Questions, n_classes: int, grouped: bool) -> None:

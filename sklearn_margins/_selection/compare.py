@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from .. import _parameters as rules
-from .._certificates.bound import Bound, refusal_of_groups
+from .._certificates.bound import Bound, find_together, refusal_of_groups
 from .._certificates.certificate import ERROR, format_limit, is_vacuous
 from .._certificates.metrics import group_weights
 from .._certificates.observe import read_groups
@@ -21,6 +21,7 @@ from .._certificates.theorem import Finding
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data, Indices
 from .._runtime.dask_collections import together_in_memory
+from .bounded_fit import fit_for_bounds
 from .bounded_pipeline import BoundedPipeline
 from .certified_base import CLASSIFIER, read_labelled_rows, read_square, take
 from .folds import read_folds
@@ -34,20 +35,28 @@ _COLUMNS = {
     "about": object,
     "rigorous": bool,
     "caveats": object,
+    "unproved_value": float,
+    "notes": object,
 }
 _TITLES, _SIDES = ("estimator", "cv_error", "bound", "value", "about", "rigorous"), "<><><<"
 _TERMINAL_WIDTH = 100
-_Fold = tuple[float, dict[Bound, Finding]]
 _NONE_APPLIES = (
     "No bound asked for applies to it on every fold. Call one on a fitted model to learn why."
 )
+
+
+class _Fold(NamedTuple):
+    error: float
+    findings: dict[Bound, Finding]
+    notes: tuple[str, ...]  #: on how the classifier was fitted
 
 
 class BoundTable(dict[str, Any]):
     """What :func:`compare_bounds` returns: a dict that maps each column's name to an array.
 
     It prints as a table, in a terminal and in a notebook, and ``pandas.DataFrame`` accepts it.
-    Footnotes give any caveats, and say if no bound applies to a classifier, or all are vacuous.
+    Footnotes give any caveats and notes, and say if no bound applies to a classifier, or all are
+    vacuous.
     """
 
     def __repr__(self) -> str:
@@ -62,7 +71,7 @@ class BoundTable(dict[str, Any]):
         lines, previous = [], None
         all_vacuous = dict.fromkeys(self["estimator"], True)
         for name, error, bound, value, about, _, caveats, metric in zip(
-            *(self[column] for column in _COLUMNS), metrics, strict=True
+            *(self[column] for column in _TITLES), self["caveats"], metrics, strict=True
         ):
             start = ("", "") if name == previous else (name, f"{error:.2%}")
             verdict = f"no [{causes.index(caveats) + 1}]" if caveats else "yes"
@@ -70,6 +79,8 @@ class BoundTable(dict[str, Any]):
             previous = name
             all_vacuous[name] &= is_vacuous(value, metric)
         footnotes = [f"[{number}] {text}" for number, text in enumerate(causes, 1)]
+        notes = dict(zip(self["estimator"], self.get("notes", ()), strict=False))
+        footnotes += [f"{name}: {note}" for name, note in notes.items() if note]
         if names := [name for name in all_vacuous if all_vacuous[name]]:
             footnotes.append(f"Every bound that applies is vacuous for {', '.join(names)}.")
         return Table(_TITLES, lines, _SIDES, footnotes=footnotes)
@@ -101,6 +112,10 @@ def compare_bounds(
     Each figure is a mean over the folds, and each fold's bound is about that fold's model. So the
     table shows how tight the bounds are, but it certifies no model. For that, use :func:`certify`.
 
+    If a bound from the training samples is asked for, a plain Pipeline with steps that learn is
+    fitted as a :class:`BoundedPipeline`, and a footnote says so. If that fit fails, the plain one
+    is fitted, and its bounds are unproved.
+
     Parameters
     ----------
     estimators : classifier, or list or dict of classifiers
@@ -118,7 +133,7 @@ def compare_bounds(
     cv : int, splitter or iterable of (train, test), default=5
         A number means that many shuffled folds. They are not stratified, because the samples of a
         stratified fold are not independent draws. If another splitter is seen to break
-        independence, the bounds are marked as not rigorous.
+        independence, the bounds are void.
     bounds : bound scorer or list of them, default=None
         The bounds to show. None means all but ``bound_cummerbund``, which needs options. A bound is
         shown for a classifier if it applies on every fold. If none does, the classifier keeps one
@@ -139,8 +154,10 @@ def compare_bounds(
     BoundTable
         A row for each classifier and bound. The columns are ``estimator``, ``cv_error``, ``bound``
         (the scorer's name), ``value`` (which may be above 1), ``about`` (as in
-        :class:`Certificate`), ``rigorous`` and ``caveats``. If some bound is on a score, a
-        ``metric`` column says which.
+        :class:`Certificate`), ``rigorous``, ``caveats``, ``unproved_value`` and ``notes``. If a
+        hypothesis fails on any fold, ``value`` is made vacuous as a scorer's is, and
+        ``unproved_value``, which is otherwise NaN, has the formula's. If some bound is on a score,
+        a ``metric`` column says which.
 
     Examples
     --------
@@ -216,31 +233,35 @@ def _score_fold(
     columns = None
     if get_tags(estimator).input_tags.pairwise:
         X, columns = read_square(X), train
-    params = {} if groups is None else route_to_fit(estimator, {"groups": groups[train]})
     X_train = take(X, train, columns)
-    subject = Subject(clone(estimator).fit(X_train, y[train], **params))
+    notes: tuple[str, ...] = ()
+    if all(bound.theorem.held_out for bound in bounds):
+        params = {} if groups is None else route_to_fit(estimator, {"groups": groups[train]})
+        model = clone(estimator).fit(X_train, y[train], **params)
+    else:
+        model, notes = fit_for_bounds(estimator, X_train, y[train])
+    subject = Subject(model)
     X_test, test_groups = take(X, test, columns), None if groups is None else groups[test]
-    findings = {
-        bound: bound.find(subject, X_train, y[train])
-        if bound.theorem.reads_training_samples
-        else bound.find(subject, X_test, y[test], test_groups)
-        for bound in bounds
-        if bound.applies(subject)
-    }
-    is_wrong = np.ravel(subject.estimator.predict(X_test)) != y[test]
-    return float(np.average(is_wrong, weights=group_weights(test_groups))), findings
+    usable = [bound for bound in bounds if bound.applies(subject)]
+    findings = find_together(usable, subject, X_test, y[test], test_groups, X_train)
+    is_wrong = np.ravel(model.predict(X_test)) != y[test]
+    return _Fold(float(np.average(is_wrong, weights=group_weights(test_groups))), findings, notes)
 
 
 def _rows(
     name: str, folds: list[_Fold], bounds: dict[str, Bound], of_folds: list[Caveat]
 ) -> Iterator[tuple[Any, ...]]:
-    error = np.mean([fold_error for fold_error, _ in folds])
-    shown = [label for label in bounds if all(bounds[label] in found for _, found in folds)]
+    error = np.mean([fold.error for fold in folds])
+    notes = " ".join(dict.fromkeys(note for fold in folds for note in fold.notes))
+    shown = [label for label in bounds if all(bounds[label] in fold.findings for fold in folds)]
     if not shown:
-        yield name, error, "none", np.nan, "", False, _NONE_APPLIES
+        yield name, error, "none", np.nan, "", False, _NONE_APPLIES, np.nan, notes
     for label in shown:
-        findings = [found[bounds[label]] for _, found in folds]
-        caveats = [*of_folds, *(each for found in findings for each in found.caveats)]
-        text = " ".join(" ".join(caveat) for caveat in dict.fromkeys(caveats))
-        value = np.mean([found.value for found in findings])
-        yield name, error, label, value, bounds[label].about, not caveats, text
+        findings = [fold.findings[bounds[label]] for fold in folds]
+        value = float(np.mean([found.value for found in findings]))
+        mean = Finding(value, {}, reading=findings[0].reading).with_caveats(
+            *of_folds, *(caveat for found in findings for caveat in found.caveats)
+        )
+        text = " ".join(" ".join(caveat) for caveat in mean.caveats)
+        unproved = value if text else np.nan
+        yield name, error, label, mean.limit, bounds[label].about, not text, text, unproved, notes

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold
 
@@ -14,18 +13,14 @@ from .._certificates.certificate import Certificate
 from .._certificates.held_out_bound import measure
 from .._certificates.metric_certificates import Questions, held_out_certificate
 from .._certificates.metrics import METRICS, find_class
-from .._certificates.observe import (
-    GROUPS_ASSUMED,
-    class_scores,
-    encode,
-    with_check_of_samples,
-)
+from .._certificates.observe import GROUPS_ASSUMED, check_of_samples, class_scores, encode
+from .._certificates.parts import holds_frozen_classifier, time_order_caveats
 from .._certificates.subject import Subject, frozen_notes
 from .._fitted.outcomes import Outcomes
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Floats, Indices
 from .learner import Learner, SubsetFit
-from .threshold import plan_thresholds, threshold_for_precision, threshold_for_rate
+from .threshold import Rounding, plan_thresholds, threshold_for_precision, threshold_for_rate
 
 #: The metrics that can have a target, each with the one that pays for it.
 OPPOSITES = {"recall": "specificity", "specificity": "recall", "precision": "recall"}
@@ -101,11 +96,16 @@ def hold_out(
     outcomes = encode(
         getattr(model, "classes_", ()), y[held_out], model.predict(X), scores, held_groups
     )
-    if _holds_frozen_classifier(learner.template):  # It may have seen the held-out samples.
-        outcomes = with_check_of_samples(outcomes, Subject(model), X)
+    if holds_frozen_classifier(learner.template):  # It may have seen the held-out samples.
+        caveats, notes = check_of_samples(Subject(model), X)
+        outcomes = replace(outcomes, caveats=caveats, notes=notes)
         if groups is not None:
             outcomes = replace(outcomes, notes=(*outcomes.notes, GROUPS_ASSUMED))
-    outcomes = replace(outcomes, notes=(*outcomes.notes, *frozen_notes(model.get_params().items())))
+    outcomes = replace(
+        outcomes,
+        caveats=(*outcomes.caveats, *time_order_caveats(learner.template)),
+        notes=(*outcomes.notes, *frozen_notes(model.get_params().items())),
+    )
     if not is_frozen:
         outcomes = replace(outcomes, classes=list(dict.fromkeys([*outcomes.classes, *classes])))
     if target is None:
@@ -115,18 +115,15 @@ def hold_out(
     if metric.name == "precision":
         outcomes, threshold = _for_precision(fit, outcomes, position, target, delta, random)
     else:
-        threshold = _for_recall_or_specificity(metric.name, outcomes, position, target, delta)
+        threshold = _for_recall_or_specificity(
+            metric.name, model, outcomes, position, target, delta
+        )
     assert outcomes.scores is not None
     outcomes = replace(outcomes, predictions=threshold.predict(outcomes.scores))
     certificates = _certify_target(metric.name, outcomes, classes[position], target, delta)
     return HoldOut(
         fit, held_out, is_stratified, outcomes, certificates[0], threshold, certificates[1]
     )
-
-
-def _holds_frozen_classifier(estimator: Any) -> bool:
-    parts = estimator, *estimator.get_params().values()
-    return any(isinstance(part, FrozenEstimator) and is_classifier(part) for part in parts)
 
 
 def _split(
@@ -175,7 +172,7 @@ def _check_enough(
 
 
 def _for_recall_or_specificity(
-    metric: str, outcomes: Outcomes, position: int, target: float, delta: float
+    metric: str, model: Any, outcomes: Outcomes, position: int, target: float, delta: float
 ) -> Threshold:
     assert outcomes.scores is not None
     scores = outcomes.scores[:, position]
@@ -183,9 +180,10 @@ def _for_recall_or_specificity(
     sign = 1 if metric == "recall" else -1
     counted = (outcomes.labels == position) == (metric == "recall")
     groups = None if outcomes.groups is None else outcomes.groups[counted]
-    return Threshold(
-        position, sign * threshold_for_rate(sign * scores[counted], groups, target, delta)
-    )
+    # The other class has no say, not even in the rounding, so that it can certify the trade-off.
+    own = sign * scores[counted]
+    value = threshold_for_rate(own, groups, Rounding.of(model, own), target, delta)
+    return Threshold(position, sign * value)
 
 
 def _for_precision(
@@ -207,8 +205,13 @@ def _for_precision(
     else:
         planning_scores = _cross_validated_scores(fit)[:, position]
         planning_actual = fit.learner.y[fit.rows] == outcomes.classes[position]
-    planned = plan_thresholds(planning_scores, planning_actual, len(labels), target, delta)
-    value = threshold_for_precision(scores[:, position], labels == position, planned, target, delta)
+    rounding = Rounding.of(fit.model, planning_scores)
+    planned = plan_thresholds(
+        planning_scores, planning_actual, rounding, len(labels), target, delta
+    )
+    value = threshold_for_precision(
+        scores[:, position], labels == position, planned, rounding, target, delta
+    )
     return outcomes, Threshold(position, value)
 
 

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from .._certificates.parts import with_own_frozen_parts
 from .._runtime.arrays import Data, Indices, take_rows
 from .certified_base import take
 from .scoring import routing_is_enabled
@@ -83,15 +84,15 @@ def route_to_fit(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
 
 
 def seeded_clone(estimator: Any, random: np.random.RandomState) -> Any:
-    """A clone whose fit is repeatable."""
-    template = clone(estimator)
+    """A clone whose fit is repeatable, and which shares nothing with the caller."""
+    template = with_own_frozen_parts(clone(estimator))
     _seed(template, np.random.RandomState(int(random.randint(SEED_LIMIT))))
     return template
 
 
 def _seed(value: Any, random: np.random.RandomState) -> None:
     """Seed a clone's estimators and splitters, those in a parameter grid too."""
-    if isinstance(value, FrozenEstimator | type):  # these are shared with the caller
+    if isinstance(value, FrozenEstimator | type):  # these are never fitted again
         return
     if isinstance(value, dict):
         value = list(value.values())

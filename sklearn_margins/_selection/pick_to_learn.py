@@ -4,6 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._certificates.observe import check_of_samples
+from .._certificates.parts import holds_frozen_classifier
+from .._certificates.subject import Subject
+from .._fitted.provenance import Caveat
 from .._runtime.arrays import Floats, Indices, Mask
 from .learner import Learner, SubsetFit
 
@@ -13,6 +17,9 @@ class Picks(NamedTuple):
     n_pool: int
     n_picked: int
     n_rounds: int
+    #: What shows that a frozen part has seen the pool, and what could not be checked.
+    caveats: tuple[Caveat, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def pick_to_learn(
@@ -40,7 +47,11 @@ def pick_to_learn(
         is_used[~is_used] = is_picked
     assert fit is not None
     n_picked = int(is_used.sum() + is_picked.sum()) - n_start
-    return Picks(fit, len(y) - n_start, n_picked, n_rounds)
+    picks = Picks(fit, len(y) - n_start, n_picked, n_rounds)
+    if not (holds_frozen_classifier(learner.template) and len(rest)):
+        return picks
+    caveats, notes = check_of_samples(Subject(fit.model), fit.samples(rest))
+    return picks._replace(caveats=caveats, notes=notes)
 
 
 def _predict(fit: SubsetFit, rows: Indices) -> Any:

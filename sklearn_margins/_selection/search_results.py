@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 
 from .._certificates.subject import Subject
 from .._estimators.record_holder import install_record
-from .._fitted.provenance import Caveat
 from .._runtime.arrays import Floats, Indices
+from .certified import CertifiedClassifier, remember_rivals
 
 
 def parameter_columns(grid: list[dict[str, Any]]) -> dict[str, Any]:
@@ -31,9 +31,10 @@ def rank_scores(scores: Floats) -> Indices:
     return np.where(np.isnan(ranks), np.count_nonzero(~np.isnan(ranks)) + 1, ranks).astype(np.int32)
 
 
-def mark_winner(winner: Any, n_candidates: int, caveats: tuple[Caveat, ...] = ()) -> None:
-    """Tell a kernel classifier how it was chosen, for when ``certify`` is given it alone."""
+def mark_winner(winner: Any, n_candidates: int) -> None:
+    """Tell one of our classifiers of its rivals, for when ``certify`` is given it alone."""
     subject = Subject(winner, n_candidates)
     if record := subject.fit_record:
-        record = record.with_caveats(*caveats).with_provenance(n_rivals=subject.n_searched)
-        install_record(subject.model, record)
+        install_record(subject.model, record.with_provenance(n_rivals=subject.n_searched))
+    elif isinstance(subject.model, CertifiedClassifier):
+        remember_rivals(subject.model, subject.n_searched)

@@ -170,7 +170,8 @@ def _pass_on_provenance(
     subject: Subject, result: KernelClassifier, X: Data, y: Any, caveats: list[Caveat], setup: Setup
 ) -> None:
     """Tell the result what its bounds must know of the model that it was made from."""
-    caveats, notes = [*subject.caveats, *caveats], list(subject.notes)
+    # As plain caveats, since the result alone is no longer behind any scaler.
+    caveats, notes = [Caveat(*each) for each in (*subject.caveats, *caveats)], list(subject.notes)
     gap = subject.record.provenance.signature_gap if subject.has_record else ""
     is_training_set = _are_training_rows(subject.model, X, y)
     if is_training_set is None:
@@ -184,6 +185,7 @@ def _pass_on_provenance(
         notes=tuple(notes),
         n_candidates=subject.n_candidates,
         n_rivals=1,
+        gamma_share=min(subject.gamma_share, record_of(result).provenance.gamma_share),
         signature_gap=gap,
         setup_rows=setup.rows,
     )

@@ -16,7 +16,8 @@ from .._estimators.svc_training import SvcOutcome, share_cache, train_along
 from .._estimators.svm_training import Grams
 from .._estimators.training_set import TrainingSet, read_training_set
 from .._fitted.provenance import Caveat
-from .._kernels import Gram, Kernel, Points, RowWeights
+from .._fitted.record import TrainingRecord
+from .._kernels import Gram, Kernel, Points, RowWeights, share_of_delta
 from .._multiclass import BinaryProblem
 from .._runtime.arrays import Data, Floats, Indices, spans, take_rows
 from .._runtime.threads import parallel_map
@@ -83,7 +84,9 @@ class Search:
     scorers: dict[str, Any]
     score_params: dict[str, dict[str, Any]]  #: each scorer's keywords, for all the samples
     checked: bool  #: whether a scorer may look at more than predictions
-    caveats: tuple[Caveat, ...]  #: what the grid does to each candidate's bounds
+    caveats: tuple[Caveat, ...]  #: what the folds say of the samples
+    #: Whether the gammas were read from samples that the bounds count.
+    has_read_gammas: bool
     #: The Grams over all samples or, if they depend on gamma, the points to make them from.
     shared: Grams | Points
     cache_bytes: float
@@ -98,6 +101,13 @@ class Search:
         is_precomputed = Kernel(self.params["kernel"]).is_precomputed
         X = self.X[np.ix_(rows, train)] if is_precomputed else take_rows(self.X, rows)
         return X, self.y[rows], None if self.sample_weight is None else self.sample_weight[rows]
+
+    def marked(self, record: TrainingRecord) -> TrainingRecord:
+        """A candidate's record, with what the search does to its bounds."""
+        if self.has_read_gammas:
+            share = share_of_delta(record.model.kernel.gamma, record.n_features)
+            record = record.with_provenance(gamma_share=share)
+        return record.with_caveats(*self.caveats)
 
     def score_params_of(self, rows: Indices) -> dict[str, dict[str, Any]]:
         return {
@@ -182,7 +192,7 @@ class _Fold:
         """``values`` are problems × held-out samples, without the intercepts, if they are known."""
         if fit.warning:
             self.complaints.add(fit.warning)
-        record, held_out = fit.record.with_caveats(*self.search.caveats), None
+        record, held_out = self.search.marked(fit.record), None
         if values is not None:
             held_out = _HeldOutValues(self.X_test, values.T + record.model.intercepts)
         self.model.become(fit._replace(record=record), self.assembly.data, held_out)

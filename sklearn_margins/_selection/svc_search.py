@@ -19,11 +19,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
+from .._certificates.parts import time_order_caveats
 from .._certificates.subject import PresetSearch
 from .._certificates.warn_once import without_repeats
 from .._estimators.machine import GAMMA
 from .._estimators.options import SvcOptions
 from .._estimators.persistence import all_or_nothing
+from .._estimators.record_holder import install_record, record_of
 from .._estimators.setup_samples import using_setup
 from .._estimators.svc import SVC_RULES, MaxMarginSVC
 from .._estimators.svm_training import PENALTY, Grams
@@ -58,11 +60,6 @@ _SCORER = "scorer_"  # before a scorer's name in the router, where "splitter" is
 _GROUPED = Caveat(
     "The training samples come in groups, so they are not independent draws.",
     "Hold out whole groups, and pass them to certify as X, y and groups.",
-)
-_FITTED_GRID = Caveat(
-    "The grid of gammas was centred on gamma='scale', which is fitted to the training rows.",
-    "Build the model with make_bounded_pipeline, or pass gammas as a list of numbers fixed in "
-    "advance.",
 )
 
 
@@ -226,7 +223,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
             if not splits:
                 raise ValueError("cv gave no splits. Pass a splitter, or a list that is not empty.")
             is_fitted_grid = isinstance(self.gammas, Integral) and gammas != [None]
-            caveats = [_FITTED_GRID] if is_fitted_grid and not data.has_setup else []
+            caveats = list(time_order_caveats(cv))
             if groups is not None:
                 caveats.append(_GROUPED)
             shared, cache_bytes = self._share_kernel(data.resolve(kernel, gammas[0]), rows)
@@ -241,6 +238,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
                 checked=not (self.scoring is None or isinstance(self.scoring, str)),
                 setup=data.setup,
                 caveats=tuple(caveats),
+                has_read_gammas=is_fitted_grid and not data.has_setup,
                 shared=shared,
                 cache_bytes=cache_bytes,
             )
@@ -254,7 +252,8 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
                 best = MaxMarginSVC(**fixed, **self.best_params_)
                 with using_setup(best, data.setup):
                     best.fit(X, y, sample_weight)
-                mark_winner(best, len(Cs) * len(gammas), search.caveats)
+                install_record(best, search.marked(record_of(best)))
+                mark_winner(best, len(Cs) * len(gammas))
                 self.best_estimator_, self.n_iter_ = best, best.n_iter_
         return self
 
@@ -425,7 +424,8 @@ def C_grid(Cs: Any) -> list[Any]:
 
 def gamma_grid(gammas: Any, scale: Callable[[], float]) -> list[Any]:
     """``scale`` gives the value of gamma="scale", and is called only if that is needed."""
-    return _values("gammas", gammas, GAMMA, lambda n: scale() * 4.0 ** (np.arange(n) - (n - 1) / 2))
+    # Powers of 2 leave the bits of gamma as they are, so the bounds can pay for each value.
+    return _values("gammas", gammas, GAMMA, lambda n: np.ldexp(scale(), np.arange(1 - n, n, 2)))
 
 
 def _values(name: str, given: Any, rule: rules.Rule, spaced: Callable[[int], Floats]) -> list[Any]:
