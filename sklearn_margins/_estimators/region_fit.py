@@ -7,7 +7,6 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from .._fitted.model import FittedModel
-from .._fitted.provenance import Provenance
 from .._fitted.record import with_longest
 from .._fitted.region_record import BoundaryRecord, RegionRecord, TubeRecord
 from .._fitted.svm_record import NOT_SOLVED
@@ -17,7 +16,7 @@ from .._runtime.progress import Progress
 from .._solvers.svm import DualSolution, Status, formulations
 from .._solvers.svm.formulations import Formulation
 from ..exceptions import NotSeparableError
-from .kernel_checks import SYMMETRISED, looks_definite, own_copy, warn_of_kernel
+from .kernel_checks import looks_definite, own_copy, warn_of_kernel
 from .options import SvmOptions
 from .region_proof import Region, prove_region
 from .region_training import RegionTrainer
@@ -122,7 +121,6 @@ class RegionFitter:
         """Those that all three kinds of record have."""
         data, asymmetry = self.data, trainer.gram.asymmetry if trainer.gram else 0.0
         warn_of_kernel(self.kernel, asymmetry)
-        caveats = list(data.caveats(self.kernel, self.options.gamma))
         is_kept = region.coefficients != 0 if region.is_kept is None else region.is_kept
         if not self.kernel.is_bounded:
             diagonal = row_norms(data.X) if self.kernel.has_formula else trainer.diagonal
@@ -136,11 +134,7 @@ class RegionFitter:
             # With an indefinite kernel the problem is not convex, and no subset determines f.
             "n_kept": n_kept if self._is_convex(trainer, region) else None,
             "compression_caveats": (NOT_SOLVED,) if region.is_kept is None else (),
-            "provenance": Provenance(
-                caveats=(*caveats, SYMMETRISED) if asymmetry else tuple(caveats),
-                signatures=data.signatures,
-                setup_rows=data.setup.rows,
-            ),
+            "provenance": data.provenance(self.kernel, self.options.gamma, asymmetry),
         }
 
     def _model(

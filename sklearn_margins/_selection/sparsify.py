@@ -29,6 +29,7 @@ from .._fitted.signatures import are_same_rows, row_signatures
 from .._kernels import Kernel
 from .._kernels.columns import UsedColumns
 from .._runtime.arrays import Data, count_rows
+from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_pool
 
@@ -107,6 +108,7 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
     """
     rules.check_value("sparsify", "weight_share", weight_share, rules.NONE | rules.real(0, 1, "(]"))
     check_is_fitted(model)
+    X, y = together_in_memory("sparsify", X, y)
     subject = Subject(model)
     settings, strategy = _describe(subject.model)
     if n_errors := _count_errors(model, X, y):
@@ -168,7 +170,8 @@ def _pass_on_provenance(
     subject: Subject, result: KernelClassifier, X: Data, y: Any, caveats: list[Caveat], setup: Setup
 ) -> None:
     """Tell the result what its bounds must know of the model that it was made from."""
-    caveats, notes = [*subject.caveats, *caveats], list(subject.notes)
+    # As plain caveats, since the result alone is no longer behind any scaler.
+    caveats, notes = [Caveat(*each) for each in (*subject.caveats, *caveats)], list(subject.notes)
     gap = subject.record.provenance.signature_gap if subject.has_record else ""
     is_training_set = _are_training_rows(subject.model, X, y)
     if is_training_set is None:
@@ -182,6 +185,7 @@ def _pass_on_provenance(
         notes=tuple(notes),
         n_candidates=subject.n_candidates,
         n_rivals=1,
+        gamma_share=min(subject.gamma_share, record_of(result).provenance.gamma_share),
         signature_gap=gap,
         setup_rows=setup.rows,
     )
