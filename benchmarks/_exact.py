@@ -1,4 +1,4 @@
-"""The optimum of a small SVM of any kind, to about forty digits. It shares no code with the package.
+"""The optimum of a small SVM of any kind, to about forty digits, with no code of the package.
 
 The dual is to maximise t·a − ½aᵀKa, with each coefficient between 0 and a signed limit, and with a
 fixed sum in each group. An active-set method finds it, and the optimality conditions verify it.

@@ -19,7 +19,7 @@ from .observe import NO_TUBE, observe
 from .scorers import bound_of, read_scorers
 from .subject import Subject
 from .theorem import DELTA, Reading
-from .training_samples import as_training_samples, training_samples
+from .training_samples import as_training_samples, restore, training_samples
 from .transductive import certify_unlabeled, check_transduction_applies
 
 # Margin sparsity is never below compression, and on no benchmark set is a covering bound the
@@ -91,7 +91,9 @@ def certify(
         the metric within a new group. "f1" and "roc_auc" do not allow groups.
     X_train : array-like of shape (n_samples, n_features), default=None
         The samples that `model` was fitted on, in the same order. A model keeps them itself only
-        if they are few. Having them tightens ``bound_pac_bayes`` and ``bound_empirical_covering``.
+        if they are few, and never in a pickle. Having them tightens ``bound_pac_bayes`` and
+        ``bound_empirical_covering``. They also give a stored model back its exact margins, and its
+        full check that X is held out.
     X_unlabeled : array-like of shape (n_unlabeled, n_features), default=None
         New samples whose classes are not known. The certificate then bounds the share of *these*
         samples that the model misclassifies, in place of its true error. This needs the training
@@ -114,6 +116,8 @@ def certify(
     """
     rules.check_value("certify", "delta", delta, DELTA_RULE)
     subject, delta = Subject(model), float(delta)
+    if X_train is not None and not restore(subject, X_train):
+        raise _not_the_training_samples(subject)
     by_misses = bool(subject.region) and is_error(metric)
     needs_y = not (by_misses and subject.about == ALARMS)
     if (X is None and y is not None) or (X is not None and y is None and needs_y):
@@ -162,12 +166,17 @@ def _confirm(subject: Subject, X_train: Data) -> Data:
     if samples is None and X_train is None:
         raise ValueError("The model has not kept its training samples, so X_train must be given.")
     if samples is None:
-        raise ValueError(
-            f"X_train must be the {len(subject.record.labels)} samples that the model was fitted "
-            "on, unchanged and in the same order, and any steps before the model must transform "
-            "them as they did in fit."
-        )
+        raise _not_the_training_samples(subject)
     return samples
+
+
+def _not_the_training_samples(subject: Subject) -> ValueError:
+    assert subject.fit_record is not None
+    return ValueError(
+        f"X_train must be the {subject.fit_record.n_given} samples that the model was fitted on, "
+        "unchanged and in the same order, and any steps before the model must transform them as "
+        "they did in fit."
+    )
 
 
 def from_own_held_out_samples(

@@ -15,10 +15,12 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import PowerTransformer
 from sklearn.utils import check_array
 
+from .._fitted.record import FitRecord
 from .._fitted.signatures import are_same_rows, overlap, row_signatures
 from .._runtime.arrays import Data, Floats, count_rows, take_rows
 from .parts import holds_frozen_classifier
 from .subject import Subject
+from .training_samples import support_signatures
 
 FALSE_ALARM = 1e-4
 # A training sample may come back cast to float32, or rounded to a few decimals. Its signature is
@@ -30,6 +32,7 @@ _REPRODUCIBLE = (CountVectorizer, HashingVectorizer, PowerTransformer, TfidfVect
 _N_PROBES, _N_QUERIES = 5, 256
 # A near copy is nearer than the next sample by this factor.
 _NEAR_COPY = 0.25
+_STORED = "it was stored, and so knows no training row but its support vectors"
 
 
 class Verdict(NamedTuple):
@@ -65,19 +68,29 @@ def too_many_matches(
 def _ask_model(subject: Subject, rows: Data) -> Verdict:
     model = subject.model
     if subject.fit_record:
-        provenance = subject.fit_record.provenance
-        return _compare(provenance.signatures, row_signatures(rows), provenance.signature_gap)
+        return _ask_record(subject.fit_record, row_signatures(rows))
     if record := subject.pool or subject.hold_out:
         if len(record.signatures):
             verdict = _compare(record.signatures, row_signatures(rows))
             if verdict.found or not holds_frozen_classifier(model.estimator_):
                 return verdict
-        return look_for_training_rows(Subject(model.estimator_), rows)
+        verdict = look_for_training_rows(Subject(model.estimator_), rows)
+        return verdict._replace(gap=_STORED) if record.is_stripped else verdict
     if (vectors := _support_vectors(model)) is not None:
         return _compare_distinct(row_signatures(vectors), row_signatures(rows))
     if parts := _parts(model):
         return _ask_parts(model, parts, rows)
     return Verdict(False, "it keeps nothing by which to know its training rows")
+
+
+def _ask_record(record: FitRecord, given: Floats) -> Verdict:
+    provenance = record.provenance
+    if not provenance.is_stripped:
+        return _compare(provenance.signatures, given, provenance.signature_gap)
+    vectors = support_signatures(record)
+    if len(record.models) == 1 and len(vectors) >= record.n_given:  # It has them all.
+        return _compare(vectors, given, provenance.signature_gap)
+    return Verdict(bool(len(vectors)) and _compare_distinct(vectors, given).found, _STORED)
 
 
 def _compare(known: Floats, given: Floats, gap: str = "") -> Verdict:

@@ -1,10 +1,12 @@
 """Checks on the steps that a ``BoundedPipeline`` has fitted to its setup samples."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from .._estimators.record_holder import record_of
 from .._fitted.record import FitRecord
 from .._fitted.signatures import row_signatures
 from .._runtime.arrays import Data, Floats, Indices
@@ -17,7 +19,10 @@ Steps = Sequence[tuple[str, Any]]
 
 
 class FitsOnSetup:
-    """The mark of ``BoundedPipeline``. Its record is a ``Batch``, or None if it was not fitted."""
+    """The mark of ``BoundedPipeline``. Its record is a ``Batch``, or a ``Seal`` once it was stored.
+
+    It is None if the Pipeline was not fitted as a whole.
+    """
 
 
 class Batch(NamedTuple):
@@ -48,13 +53,52 @@ class Batch(NamedTuple):
         return np.allclose(found, expected, _SHARE_OF_SIZE, _SHARE_OF_SPREAD * spread)
 
 
-def were_fitted_together(steps: Steps, probes: Batch | None, record: FitRecord) -> bool:
+class Seal(NamedTuple):
+    """A pickle may hold no sample to try the steps on, so they are tried before it is written.
+
+    What they consist of is then noted on loading. A later fit would bind new objects.
+    """
+
+    parts: list[Any]
+    model: Any
+
+    @classmethod
+    def of(cls, steps: Steps) -> Self:
+        *head, (_, model) = steps
+        return cls(list(_parts_of(head)), model)
+
+    def is_intact(self, steps: Steps) -> bool:
+        found = self.of(steps)
+        return (
+            found.model is self.model
+            and len(found.parts) == len(self.parts)
+            and all(
+                new is old or (isinstance(new, str) and isinstance(old, str) and new == old)
+                for new, old in zip(found.parts, self.parts, strict=True)
+            )
+        )
+
+
+def _parts_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, BaseEstimator):
+        yield value
+        value = [part for name, part in vars(value).items() if not name.startswith("_")]
+    if isinstance(value, list | tuple):
+        for part in value:
+            yield from _parts_of(part)
+    else:
+        yield repr(value) if np.isscalar(value) else value
+
+
+def were_fitted_together(pipeline: Any, steps: Steps, record: FitRecord) -> bool:
     """Whether the model knows its setup samples, and was trained on what these steps give."""
-    provenance = record.provenance
+    provenance, probes = record.provenance, record_of(pipeline)
     if not len(provenance.setup_rows):
         return False
     if probes is None:  # a slice, or a Pipeline that was put together from fitted parts
         return not steps
+    if isinstance(probes, Seal):
+        return probes.is_intact(pipeline.steps)
     # Samples of weight 0 have no signature. They void the bounds by a caveat of their own.
-    lacks_signatures = len(provenance.signatures) != record.n_given
+    lacks_signatures = len(provenance.signatures) != record.n_given and not provenance.is_stripped
     return lacks_signatures or probes.is_reproduced(steps, provenance.signatures)

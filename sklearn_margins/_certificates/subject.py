@@ -220,7 +220,7 @@ class Subject:
         ]
         own = self.fit_record.provenance.caveats if self.fit_record else ()
         needs_setup = self.n_setup or own or learning_leaves(self.steps[len(outer) :])
-        if self._bounded is not None and needs_setup and not self._was_fitted_whole:
+        if self._bounded is not None and needs_setup and not self.was_fitted_whole:
             fitted.append(_FITTED_APART)
         classes = getattr(self.fit_record, "classes", None)
         if classes is not None and not np.array_equal(self.model.classes_, classes):
@@ -231,13 +231,13 @@ class Subject:
     @property
     def has_only_setup_steps(self) -> bool:
         """Whether all steps are a ``BoundedPipeline``'s, which trains on their ``transform``."""
-        return self._bounded is not None and not self._n_outer_steps and self._was_fitted_whole
+        return self._bounded is not None and not self._n_outer_steps and self.was_fitted_whole
 
     @cached_property
-    def _was_fitted_whole(self) -> bool:
+    def was_fitted_whole(self) -> bool:
         """Whether a ``BoundedPipeline``'s steps are still those that the model was fitted after."""
-        steps, probes = self.steps[self._n_outer_steps :], record_of(self._bounded)
-        return self.fit_record is not None and were_fitted_together(steps, probes, self.fit_record)
+        steps, record = self.steps[self._n_outer_steps :], self.fit_record
+        return record is not None and were_fitted_together(self._bounded, steps, record)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
-"""The kernel matrix of those training samples that a model has kept, or that the caller gives."""
+"""Those training samples that a model has kept or that the caller gives, and their kernel."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from .._estimators.record_holder import record_of
+from .._estimators.record_holder import install_record, record_of
 from .._fitted.model import FittedModel
-from .._fitted.signatures import are_same_rows, row_signatures
+from .._fitted.record import FitRecord
+from .._fitted.signatures import are_same_rows, overlap, row_signatures
 from .._kernels import Gram, Kernel, training_gram
 from .._runtime.arrays import Data, Floats, Indices, count_rows
 from .._runtime.dask_collections import in_memory
@@ -71,11 +73,48 @@ def as_training_samples(subject: Subject, X: Data) -> Data | None:
         return None
     samples = subject.transform(X)
     known, given = record.provenance.signatures, row_signatures(samples)[record.labels >= 0]
-    if len(known) != len(given) or not are_same_rows(known, given).all():
+    if record.provenance.is_stripped:
+        if not _holds_support_vectors(given, record):
+            return None
+    elif len(known) != len(given) or not are_same_rows(known, given).all():
         return None
-    samples, step = for_kernel(record.model.kernel, samples), len(known) // _N_CHECKED + 1
+    samples, step = for_kernel(record.model.kernel, samples), len(given) // _N_CHECKED + 1
     is_same = record.gives_scores(samples, as_bytes(subject.model.cache_size), step)
     return samples if is_same else None
+
+
+def restore(subject: Subject, X_train: Data) -> bool:
+    """Give the subject a copy of its stored model that knows its training samples again.
+
+    Return False, and change nothing, if X_train is seen to be something else.
+    """
+    record = subject.fit_record
+    if record is None or not record.awaits_samples:
+        return True
+    if subject.has_record and subject.record.has_margins:
+        if (samples := as_training_samples(subject, X_train)) is None:
+            return False
+        signatures = row_signatures(samples)[subject.record.labels >= 0]
+        with subject.threads():
+            record = subject.record.restored(samples, as_bytes(subject.model.cache_size))
+    else:
+        signatures = row_signatures(subject.transform(X_train))
+        if not _holds_support_vectors(signatures, record):
+            return False
+    subject.model = copy.copy(subject.model)
+    install_record(subject.model, record.with_provenance(signatures=signatures, is_stripped=False))
+    return True
+
+
+def support_signatures(record: FitRecord) -> Floats:
+    """Those of the samples that its functions hold. Under a precomputed kernel there are none."""
+    kept = [model.samples for model in record.models if model.samples is not None]
+    return np.concatenate([[], *(row_signatures(each) for each in kept if count_rows(each))])
+
+
+def _holds_support_vectors(signatures: Floats, record: FitRecord) -> bool:
+    vectors = support_signatures(record)
+    return not len(vectors) or overlap(signatures, vectors)[0] == 1
 
 
 def for_kernel(kernel: Kernel, X: Data) -> Data:

@@ -95,6 +95,12 @@ class PosteriorDraws(Draws):
         self.margins = margins[:, 0] if len(self.classes) == 2 else margins
         self.effective_sample_size = per_problem(self._all_problems(sizes, np.nan))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_problems": [tuple(each) for each in self._problems]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _problems=[_ProblemDraws(*each) for each in state["_problems"]])
+
     def __repr__(self) -> str:
         return f"<PosteriorDraws: {len(self)} classifiers, space={self.space!r}>"
 

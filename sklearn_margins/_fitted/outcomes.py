@@ -1,7 +1,9 @@
 """What a classifier did on held-out samples. Every metric is computed from this."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from .._runtime.arrays import Floats, Indices
 from .provenance import Caveat
@@ -22,6 +24,21 @@ class Outcomes:
     caveats: tuple[Caveat, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def stripped(self) -> Self:
+        """With ranks for scores, sorted among the samples that have one label and group.
+
+        An exact score tells its sample, and so do a sample's ranks in many columns. Every ROC
+        curve stays as it is.
+        """
+        if self.scores is None:
+            return self
+        groups = np.zeros_like(self.labels) if self.groups is None else self.groups
+        places, ranks = np.lexsort((groups, self.labels)), np.empty(self.scores.shape)
+        for own, scores in zip(ranks.T, self.scores.T, strict=True):
+            own[:] = np.unique(scores, return_inverse=True)[1]
+            own[places] = own[np.lexsort((own, groups, self.labels))]
+        return replace(self, scores=ranks)
+
 
 class HoldOutRecord(NamedTuple):
     """What a ``CertifiedClassifier`` that held samples out knows of its fit."""
@@ -36,3 +53,5 @@ class HoldOutRecord(NamedTuple):
     group_signatures: Indices
     #: Among how many candidates one of our searches chose it.
     n_rivals: int = 1
+    #: Whether it was stored, and so has lost its signatures.
+    is_stripped: bool = False

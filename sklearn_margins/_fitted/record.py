@@ -72,6 +72,8 @@ class PoolRecord(NamedTuple):
     notes: tuple[str, ...] = ()
     #: Among how many candidates one of our searches chose it.
     n_rivals: int = 1
+    #: Whether it was stored, and so has lost its signatures.
+    is_stripped: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -115,12 +117,17 @@ class FitRecord:
         assert self.compression.stable_size is not None
         return self.compression.stable_size
 
+    @property
+    def awaits_samples(self) -> bool:
+        """Whether it was stored, and the training samples would give it back something."""
+        return self.provenance.is_stripped
+
     def proved(self) -> Self:
         """With any proof that waits to be needed made now, and without the samples for it."""
         return self
 
     def stripped(self) -> Self:
-        """What a pickle may hold: nothing by which to tell a sample that predictions do not need."""
+        """What a pickle may hold: nothing that tells of a sample that predictions do not need."""
         return replace(self, provenance=self.provenance.stripped())
 
     def with_provenance(self, **changes: Any) -> Self:
@@ -224,37 +231,29 @@ class TrainingRecord(FitRecord):
         return bool((found >= recorded - allowed).all() and (found <= ceilings).any(axis=1).all())
 
     def stripped(self) -> Self:
-        record, rows = replace(super().stripped(), model=self.model.stripped()), self._other_rows
+        record = replace(super().stripped(), model=self.model.stripped())
         if self.provenance.is_stripped:
             return record
+        rows, scores, diagonal = self._other_rows, self.scores.copy(), self.diagonal.copy()
         is_bounded = self.model.kernel.is_bounded
-        return record._with_margins(
-            *round_margins(self.scores[rows], self.diagonal[rows], is_bounded)
-        )
+        scores[rows], diagonal[rows] = round_margins(scores[rows], diagonal[rows], is_bounded)
+        return replace(record, scores=scores, diagonal=diagonal)
 
     def restored(self, samples: Data, cache_bytes: float) -> Self:
-        """With what a stored model can have again from its training samples, in their order."""
+        """With the exact margins again, from the training samples in their order."""
         if not self.provenance.is_stripped:
             return self
-        model, rows = self.model, self._other_rows
-        return self._with_margins(
-            model.scores_at(take_rows(samples, rows), self.labels[rows], cache_bytes),
-            training_gram(model.kernel, samples, 0).diagonal()[rows],
+        rows, scores, diagonal = self._other_rows, self.scores.copy(), self.diagonal.copy()
+        scores[rows] = self.model.scores_at(
+            take_rows(samples, rows), self.labels[rows], cache_bytes
         )
+        diagonal[rows] = training_gram(self.model.kernel, samples, 0).diagonal()[rows]
+        return replace(self, scores=scores, diagonal=diagonal)
 
     @property
     def _other_rows(self) -> Indices:
         """The samples of positive weight that are not support vectors."""
         return np.setdiff1d(np.flatnonzero(self.labels >= 0), self.model.support)
-
-    def _with_margins(self, scores: Floats, diagonal: Floats) -> Self:
-        """These are for ``_other_rows``."""
-        record, rows = (
-            replace(self, scores=self.scores.copy(), diagonal=self.diagonal.copy()),
-            self._other_rows,
-        )
-        record.scores[rows], record.diagonal[rows] = scores, diagonal
-        return record
 
     def by_problem(self, table: Floats) -> Floats:
         """A table of slots as a column for each problem, with NaN for samples outside it."""

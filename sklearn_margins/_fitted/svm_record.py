@@ -65,6 +65,10 @@ class SvmRecord(TrainingRecord):
     def proof(self) -> Proved:
         return self.known_proof or self._prove()
 
+    @property
+    def awaits_samples(self) -> bool:
+        return super().awaits_samples or not (self.band or self.known_proof)
+
     def proved(self) -> Self:
         # A cached property would make the threads of other fits wait, under Python 3.11.
         proof = vars(self).get("proof") or self.known_proof or self._prove()

@@ -20,7 +20,7 @@ from .._certificates.metric_certificates import Questions
 from .._certificates.parts import with_own_frozen_parts
 from .._certificates.scorers import BoundScorer, bound_of, bound_stable_compression, warn_of_caveats
 from .._certificates.subject import PresetSearch, Subject
-from .._estimators.persistence import all_or_nothing
+from .._estimators.persistence import Whole, all_or_nothing
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError
 from .bounded_fit import fit_for_bounds
@@ -153,8 +153,8 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
         bound = bound.with_known_options(delta=self.delta)
         trials: list[_Trial] = []
         best, best_index = _Trial(), 0
-        for trial in Parallel(n_jobs=self.n_jobs, return_as="generator")(
-            delayed(_try)(candidate, X, y, bound, len(grid)) for candidate in candidates
+        for (trial,) in Parallel(n_jobs=self.n_jobs, return_as="generator")(
+            delayed(_try)(Whole(candidate), X, y, bound, len(grid)) for candidate in candidates
         ):
             if trial.error is None and not trial.bound >= best.bound:
                 best, best_index = trial, len(trials)
@@ -185,15 +185,15 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
         return certify_subject(winner, delta)
 
 
-def _try(candidate: Any, X: Data, y: Any, bound: Bound, n_candidates: int) -> _Trial:
+def _try(candidate: Whole, X: Data, y: Any, bound: Bound, n_candidates: int) -> Whole:
     try:
         start = time.perf_counter()
-        model, notes = fit_for_bounds(candidate, X, y)  # a clone, so that the losers can be freed
+        model, notes = fit_for_bounds(candidate.value, X, y)  # a clone, so that losers are freed
         seconds = time.perf_counter() - start
         finding = bound.find(Subject(model, n_candidates), X_train=X)
-        return _Trial(model, finding.limit, finding.value, seconds, notes)
+        return Whole(_Trial(model, finding.limit, finding.value, seconds, notes))
     except ValueError as error:
-        return _Trial(error=error.with_traceback(None))
+        return Whole(_Trial(error=error.with_traceback(None)))
 
 
 def _report_failures(grid: list[dict[str, Any]], trials: list[_Trial]) -> None:

@@ -11,7 +11,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object, process_routi
 from sklearn.utils.metaestimators import available_if
 
 from .. import _parameters as rules
-from .._certificates.setup_steps import Batch, FitsOnSetup, Steps
+from .._certificates.setup_steps import Batch, FitsOnSetup, Seal, Steps
+from .._certificates.subject import Subject
 from .._estimators.persistence import VersionedState
 from .._estimators.setup_samples import Setup, using_setup
 from .._fitted.provenance import Caveat
@@ -154,7 +155,8 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         ):
             model.fit(transformed, y, **model_params)
         self.steps = [*head, (name, model)]
-        self.setup_indices_, self._probes = setup_rows.copy(), probes._asdict()
+        self.setup_indices_ = setup_rows.copy()
+        self._probes: dict[str, Any] | Seal = probes._asdict()
 
     @available_if(lambda self: hasattr(self.steps[-1][1], "fit_predict"))
     def fit_predict(self, X: Data, y: Any = None, **params: Any) -> Any:
@@ -185,9 +187,19 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
             return part
         return type(self)(**self.get_params(deep=False) | {"steps": part.steps})
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if vars(self).pop("_was_whole", False):
+            self._probes = Seal.of(self.steps)
+
+    def _strip(self, state: dict[str, Any]) -> None:
+        if state.pop("_probes", None):
+            state["_was_whole"] = Subject(self).was_fitted_whole
+
     @property
-    def _record(self) -> Batch | None:
-        return Batch(**self._probes) if hasattr(self, "_probes") else None
+    def _record(self) -> Batch | Seal | None:
+        probes = vars(self).get("_probes")
+        return Batch(**probes) if isinstance(probes, dict) else probes
 
     def _check_steps(self) -> None:
         """The plain Pipeline that fits the transformers checks those, and all the names."""

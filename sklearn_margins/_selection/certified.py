@@ -159,6 +159,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
     (True, True)
     """
 
+    _is_stripped = False
     _inner_name = "estimator_"
     #: Among how many candidates one of our searches chose this fit.
     _n_rivals = 1
@@ -255,7 +256,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
             for stale in [key for key in vars(self) if key.endswith("_") or key in _PRIVATE_STATE]:
                 delattr(self, stale)
             self.method_, self._pairwise = method, is_precomputed
-            self._signatures = row_signatures(X)
+            self._signatures, self._is_stripped = row_signatures(X), False
             if method == HOLDOUT:
                 share, delta = self.holdout_share, float(self.delta)
                 result = hold_out(
@@ -302,6 +303,12 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_ADDED_PARAMETERS | state)
+
+    def _strip(self, state: dict[str, Any]) -> None:
+        state.update(_signatures=np.empty(0), _is_stripped=True)
+        if self.method_ == HOLDOUT:
+            state["_group_signatures"] = np.empty(0, np.int64)
+            state["_held_out"] = fields_of(Outcomes(**self._held_out).stripped())
 
     def _upgrade_format_1(self, state: dict[str, Any]) -> None:
         super()._upgrade_format_1(state)
@@ -392,7 +399,13 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
             pairs, notes = self._pool_check
             caveats = tuple(Caveat(*pair) for pair in pairs)
             return PoolRecord(
-                self.n_pool_, self.n_picked_, self._signatures, caveats, notes, self._n_rivals
+                self.n_pool_,
+                self.n_picked_,
+                self._signatures,
+                caveats,
+                notes,
+                self._n_rivals,
+                self._is_stripped,
             )
         caveats = tuple(Caveat(*caveat) for caveat in self._held_out["caveats"])
         return HoldOutRecord(
@@ -402,6 +415,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
             signatures=self._signatures,
             group_signatures=self._group_signatures,
             n_rivals=self._n_rivals,
+            is_stripped=self._is_stripped,
         )
 
     @property

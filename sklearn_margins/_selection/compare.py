@@ -18,6 +18,7 @@ from .._certificates.scorers import ALL_BOUNDS, bound_of, bound_test_set, read_s
 from .._certificates.subject import Subject
 from .._certificates.table import Table
 from .._certificates.theorem import Finding
+from .._estimators.persistence import Whole
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Data, Indices
 from .._runtime.dask_collections import together_in_memory
@@ -185,7 +186,7 @@ def compare_bounds(
             raise refusal_of_groups(label)
     splits, caveats = read_folds(cv, X, y, random_state, groups)
     folds = Parallel(n_jobs=n_jobs)(
-        delayed(_score_fold)(estimator, X, y, groups, train, test, list(labelled.values()))
+        delayed(_score_fold)(Whole(estimator), X, y, groups, train, test, list(labelled.values()))
         for estimator in named.values()
         for train, test in splits
     )
@@ -222,7 +223,7 @@ def _name(estimators: Any) -> dict[str, Any]:
 
 
 def _score_fold(
-    estimator: Any,
+    carried: Whole,
     X: Data,
     y: Any,
     groups: Indices | None,
@@ -230,7 +231,7 @@ def _score_fold(
     test: Indices,
     bounds: list[Bound],
 ) -> _Fold:
-    columns = None
+    estimator, columns = carried.value, None
     if get_tags(estimator).input_tags.pairwise:
         X, columns = read_square(X), train
     X_train = take(X, train, columns)

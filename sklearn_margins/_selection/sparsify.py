@@ -14,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
 from .._certificates.certificate import NOT_CHECKED
+from .._certificates.setup_steps import Seal
 from .._certificates.subject import Subject
+from .._certificates.training_samples import restore
 from .._estimators.classifier import KernelClassifier
 from .._estimators.options import PerceptronOptions
 from .._estimators.perceptron import KernelPerceptronClassifier
@@ -110,6 +112,7 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
     check_is_fitted(model)
     X, y = together_in_memory("sparsify", X, y)
     subject = Subject(model)
+    restore(subject, X)
     settings, strategy = _describe(subject.model)
     if n_errors := _count_errors(model, X, y):
         raise ValueError(
@@ -225,6 +228,8 @@ def _in_place_of_classifier(estimator: Any, result: Any) -> Any:
         return result
     pipeline, (*steps, (name, last)) = copy.copy(estimator), estimator.steps
     pipeline.steps = [*copy.deepcopy(steps), (name, _in_place_of_classifier(last, result))]
+    if isinstance(seal := vars(pipeline).get("_probes"), Seal) and seal.is_intact(estimator.steps):
+        vars(pipeline)["_probes"] = Seal.of(pipeline.steps)
     return pipeline
 
 
