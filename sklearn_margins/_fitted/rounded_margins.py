@@ -8,21 +8,19 @@ import numpy as np
 
 from .._runtime.arrays import Floats
 
-# The bits that follow the leading one, if a sample has one number, two, and more.
-_BITS = (6, 5, 4)
-# So many of a sample's scores are kept, the least first. The others fall to the last of those.
-_MOST_SCORES = 3
-#: A sample's least score falls by less than this share of its size.
-MOST_ROUNDED_OFF = 0.15
+# The bits that follow the leading one, if a sample has one number, two, or three. It never has more:
+# only its least scores are kept, and the others fall to the last of those.
+_BITS = (6, 4, 3)
+#: A sample's least score falls by less than this share of the size that it then has.
+MOST_ROUNDED_OFF = 0.25
 
 
 def round_margins(scores: Floats, diagonal: Floats, is_bounded: bool) -> tuple[Floats, Floats]:
     """A table of y·f(x) rounded down, and k(x, x) rounded up. No normalised margin rises."""
-    n_numbers = scores.shape[1] + (not is_bounded)
-    bits = _BITS[min(n_numbers, len(_BITS)) - 1]
-    if scores.shape[1] > _MOST_SCORES:
-        ceilings = np.partition(scores, _MOST_SCORES - 1, axis=1)[:, _MOST_SCORES - 1]
-        scores = np.minimum(scores, ceilings[:, None])
+    n_lengths = 0 if is_bounded else 1
+    n_scores = min(scores.shape[1], len(_BITS) - n_lengths)
+    bits = _BITS[n_scores + n_lengths - 1]
+    scores = np.minimum(scores, np.partition(scores, n_scores - 1, axis=1)[:, [n_scores - 1]])
     # A margin depends on the root of k(x, x), so that needs one bit fewer.
     rounded = -_round_down(-diagonal, bits - 1)
     if is_bounded:
