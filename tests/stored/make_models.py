@@ -53,9 +53,10 @@ def fit_each(models):
 
 
 def store(fitted, path):
+    pickles = {key: pickle.dumps(model, 4) for key, model in fitted.items()}
     stored = {
-        key: (pickle.dumps(model, 4), outputs(model, rows(key[1])[0][:5]))
-        for key, model in fitted.items()
+        key: (each, outputs(pickle.loads(each), rows(key[1])[0][:5]))
+        for key, each in pickles.items()
     }
     with open(path, "xb") as file:
         file.write(gzip.compress(pickle.dumps(stored, 4)))
@@ -74,6 +75,18 @@ def main():
         "bound search": sm.BoundSearch(svc, {"C": [1, 10]}),
         "bounded pipeline": sm.make_bounded_pipeline(sm.MaxMarginSVC()),
         "feature map": sm.KernelFeatureMap(degree=1),
+        "cells": sm.LocalClassifier(sm.MaxMarginSVC(probability=True, **shared), 12),
+        "one cell": sm.LocalClassifier(),
+        "cells of votes": sm.LocalClassifier(sm.KernelPerceptronClassifier(prediction="voted"), 20),
+        "cells of bayes points": sm.LocalClassifier(sm.BayesPointClassifier(**shared), 20),
+        "cells of searches": sm.LocalClassifier(sm.MaxMarginSVCCV(Cs=2, gammas=2, cv=2), 20),
+        "svc by its name": sm.svm.SVC(**shared),
+        "nu svc": sm.svm.NuSVC(probability=True, **shared),
+        "svr": sm.svm.SVR(gamma=0.1, epsilon=0.3),
+        "svr linear": sm.svm.SVR(kernel="linear", epsilon=0.3),
+        "nu svr": sm.make_bounded_pipeline(sm.svm.NuSVR(nu=0.2)),
+        "nu svr alone": sm.svm.NuSVR(gamma=0.1, nu=0.2),
+        "one class": sm.svm.OneClassSVM(gamma=0.01, nu=0.2),
     }
     fitted = fit_each(models)
     linear = fitted["svc linear", 2]

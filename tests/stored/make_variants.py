@@ -180,7 +180,11 @@ def main():
         for n_classes in (2, 3):
             for name, form, fitted in make(n_classes):
                 stored = pickle.dumps(fitted, 4)
-                entries[name, n_classes] = stored, form, answers(fitted, form, n_classes)
+                entries[name, n_classes] = (
+                    stored,
+                    form,
+                    answers(pickle.loads(stored), form, n_classes),
+                )
     with open(Path(__file__).with_name(f"variants-{FORMAT_VERSION}.pickle.gz"), "xb") as file:
         file.write(gzip.compress(pickle.dumps(entries, 4)))
 
