@@ -1,4 +1,4 @@
-"""The ν form of the support vector classifier. Stored models name this module."""
+"""The ν form of the support vector classifier."""
 
 import math
 from collections.abc import Callable

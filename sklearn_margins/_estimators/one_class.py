@@ -1,4 +1,4 @@
-"""The one-class support vector machine. Stored models name this module."""
+"""The one-class support vector machine."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self

@@ -17,7 +17,17 @@ from .training_set import read_training_set
 class GivenLinearClassifier(KernelClassifier):
     """A linear classifier whose weights are given; ``fit`` only measures their margins.
 
-    It has the margin bounds, which hold for every w however it was chosen, and no others.
+    :func:`sparsify` returns one for ``weight_share``. It has the margin bounds, which hold for every
+    w however it was chosen, and no others.
+
+    Parameters
+    ----------
+    coef : {ndarray, sparse matrix} of shape (n_problems, n_features)
+        The weights of each binary problem.
+    intercept : ndarray of shape (n_problems,)
+        The constant term of each.
+    multi_class, normalize_kernel, fit_intercept : optional
+        As in :class:`MaxMarginSVC`.
     """
 
     # What the other kernel classifiers take as parameters is fixed here.

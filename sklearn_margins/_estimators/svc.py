@@ -80,7 +80,7 @@ class MaxMarginSVC(SupportVectorClassifier):
     slack_budget : float, default=None
         Another way to set the amount of regularisation. If it is given, ``C`` is ignored, and each
         binary problem gets the widest margin whose total slack is at most this. Each sample's slack
-        counts with its weight.
+        counts with its weight. The compression bounds are then not rigorous.
     multi_class : {"ovo", "ovr"}, default="ovo"
         Whether there is a binary problem for each pair of classes, or for each class against all
         the others.

@@ -1,4 +1,4 @@
-"""Support vector regression. Stored models name this module."""
+"""Support vector regression."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -88,7 +88,7 @@ class TubeRegressor(RegressorMixin, RegionMachine):
 
     @property
     def epsilon_(self) -> float:
-        """The half-width ε of the fitted tube, in the units of y."""
+        """The half-width ε of the fitted tube in the units of y, with the solver's error added."""
         return self._record.epsilon
 
     def _fit_tube(self, fitter: RegionFitter, y: Floats) -> RegionFit:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _UNIT = 1.01 * np.finfo(np.float32).eps / 2
 #: That one per cent covers ``of_distance`` as long as its bound is below this.
 LARGEST_DISTANCE_ERROR = 0.004
+#: Values that have no bound here, such as a user's, are taken to be right to fourteen digits.
+ASSUMED_ERROR = 1e-14
 _FLOAT64_SHARE = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
 
 
@@ -32,11 +34,11 @@ def in_float64(side: "Side") -> float:
         # One sum of products, or of squares that cannot cancel, and at most one exponential.
         return float(_FLOAT64_SHARE * _UNIT * (side.longest_row + 16))
     if (bound := side.kernel.family.rounding) is None:
-        return np.inf
+        return ASSUMED_ERROR
     lengths = np.sqrt(side.ceilings(side.points.squared_norms))
     by_row, by_column = (np.max(each / np.where(lengths, lengths, 1)) for each in bound(side))
     share = float(_FLOAT64_SHARE * by_row * by_column)
-    return share if share <= LARGEST_DISTANCE_ERROR else np.inf
+    return share if share <= LARGEST_DISTANCE_ERROR else 1.0  # All values lie between 0 and 1.
 
 
 def of_polynomial(side: "Side") -> tuple[Floats, Floats]:

@@ -15,12 +15,11 @@ from .._runtime.threads import checkpoint, parallel_map
 from . import costs
 from .features import Features
 from .side import LARGEST_IN_FLOAT32
+from .rounding import ASSUMED_ERROR
 from .weights import RowWeights
 
 # A user's function gives a diagonal only as part of a square, so the squares are kept small.
 _DIAGONAL_BLOCK = 32
-# A user's values are taken to be right to fourteen digits.
-_GIVEN_ERROR = 1e-14
 
 
 class Source(ABC):
@@ -80,7 +79,7 @@ class Source(ABC):
     @cached_property
     def relative_error(self) -> float:
         """See ``Gram.relative_error``. Of a user's values, this can only be assumed."""
-        return _GIVEN_ERROR
+        return ASSUMED_ERROR
 
 
 class MatrixSource(Source):

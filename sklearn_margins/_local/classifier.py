@@ -1,4 +1,4 @@
-"""The classifier for millions of samples. Stored models name this module."""
+"""The classifier for millions of samples."""
 
 from collections.abc import Callable
 from functools import partial
