@@ -17,8 +17,8 @@ from .training_set import read_training_set
 class GivenLinearClassifier(KernelClassifier):
     """A linear classifier whose weights are given; ``fit`` only measures their margins.
 
-    :func:`sparsify` returns one for ``weight_share``. It has the margin bounds, which hold for every
-    w however it was chosen, and no others.
+    :func:`sparsify` returns one for ``weight_share``. It has the margin bounds, which hold for
+    every w however it was chosen, and no others.
 
     Parameters
     ----------

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._runtime.arrays import Floats
 
-# The bits that follow the leading one, if a sample has one number, two, or three. It never has more:
-# only its least scores are kept, and the others fall to the last of those.
+# The bits that follow the leading one, if a sample has one number, two, or three. It never has
+# more: only its least scores are kept, and the others fall to the last of those.
 _BITS = (6, 4, 3)
 #: A sample's least score falls by less than this share of the size that it then has.
 MOST_ROUNDED_OFF = 0.25

@@ -14,8 +14,8 @@ from .._runtime.compile import compiled
 from .._runtime.threads import checkpoint, parallel_map
 from . import costs
 from .features import Features
-from .side import LARGEST_IN_FLOAT32
 from .rounding import ASSUMED_ERROR
+from .side import LARGEST_IN_FLOAT32
 from .weights import RowWeights
 
 # A user's function gives a diagonal only as part of a square, so the squares are kept small.

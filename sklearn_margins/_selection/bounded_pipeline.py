@@ -189,7 +189,7 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if vars(self).pop("_was_whole", False):
+        if self.__dict__.pop("_was_whole", False):
             self._probes = Seal.of(self.steps)
 
     def _strip(self, state: dict[str, Any]) -> None:
