@@ -44,7 +44,7 @@ _ADDED_PARAMETERS = {
     "holdout_share": 0.2,
 }
 # Pick-to-learn's own parameters, with the values that None stands for.
-_PICKING = {"initial_share": 0.7, "margin": 0.0, "max_rounds": 10}
+_PICKING: dict[str, Any] = {"initial_share": 0.7, "margin": 0.0, "max_rounds": 10}
 # Fitted state that only some fits have, and that the next fit must therefore remove.
 _PRIVATE_STATE = (
     "_cut",

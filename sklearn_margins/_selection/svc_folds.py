@@ -16,7 +16,7 @@ from .._estimators.svc_training import SvcOutcome, share_cache, train_along
 from .._estimators.svm_training import Grams
 from .._estimators.training_set import TrainingSet, read_training_set
 from .._fitted.provenance import Caveat
-from .._fitted.record import TrainingRecord
+from .._fitted.svm_record import SvmRecord
 from .._kernels import Gram, Kernel, Points, RowWeights, share_of_delta
 from .._multiclass import BinaryProblem
 from .._runtime.arrays import Data, Floats, Indices, spans, take_rows
@@ -102,7 +102,7 @@ class Search:
         X = self.X[np.ix_(rows, train)] if is_precomputed else take_rows(self.X, rows)
         return X, self.y[rows], None if self.sample_weight is None else self.sample_weight[rows]
 
-    def marked(self, record: TrainingRecord) -> TrainingRecord:
+    def marked(self, record: SvmRecord) -> SvmRecord:
         """A candidate's record, with what the search does to its bounds."""
         if self.has_read_gammas:
             share = share_of_delta(record.model.kernel.gamma, record.n_features)
