@@ -56,6 +56,13 @@ def sharp(scorer, model, X=None, y=None, **options):
     return -scorer.with_options(delta=DELTA, sharp=True, **options)(model, X, y)
 
 
+def certified(model):
+    """A void bound is 1, and would pass any trial."""
+    certificate = sm.certify(model, delta=DELTA)
+    assert certificate.rigorous, certificate
+    return certificate.bound
+
+
 def separable(rng):
     X, y = draw(rng, 60)
     perceptron = sm.KernelPerceptronClassifier(**LINEAR, max_iter=10**6, random_state=0).fit(X, y)
@@ -119,7 +126,7 @@ def noisy(rng):
     yield "bound_posterior_vote", vote_risk, sharp(sm.bound_posterior_vote, bayes)
 
     for title, learner, settings in (
-        ("stump", DecisionTreeClassifier(max_depth=1), {}),
+        ("stump", DecisionTreeClassifier(max_depth=1), {"method": "pick_to_learn"}),
         ("full tree, one round", DecisionTreeClassifier(), {"max_rounds": 1}),
     ):
         seed = int(rng.integers(2**31))
@@ -140,7 +147,7 @@ def chosen(rng):
     X, y = draw(rng, 60)
     search = sm.BoundSearch(sm.MaxMarginSVC(**LINEAR), {"C": [10, np.inf]}, delta=DELTA).fit(X, y)
     yield "BoundSearch", true_risk(search), search.certificate_.bound
-    yield "certify, after the search", true_risk(search), sm.certify(search, delta=DELTA).bound
+    yield "certify, after the search", true_risk(search), certified(search)
 
 
 def one_left_out(rng):
@@ -195,7 +202,7 @@ def oddities(rng):
     hard = sm.MaxMarginSVC(**LINEAR, C=100).fit(X, y)
     for scorer in sm.bound_compression, sm.bound_stable_compression:
         yield f"{scorer}, SVM", risk(hard), sharp(scorer, hard)
-    yield "certify, SVM", risk(hard), sm.certify(hard, delta=DELTA).bound
+    yield "certify, SVM", risk(hard), certified(hard)
     # With a small C the odd samples lie just on the wrong side, where half of the draws err.
     soft = sm.MaxMarginSVC(**LINEAR, C=0.01).fit(X, y)
     yield "bound_pac_bayes, SVM", risk(soft), sharp(sm.bound_pac_bayes, soft)
@@ -206,6 +213,49 @@ def one_vs_rest(rng):
     X, y, risk = _with_oddities(rng, 150, 0.4, 3)
     svm = sm.MaxMarginSVC(**LINEAR, C=0.01, multi_class="ovr").fit(X, y)
     yield "bound_pac_bayes, SVM with X", risk(svm), sharp(sm.bound_pac_bayes, svm, X)
+
+
+def _read_from_samples(rng, shares, class_weight):
+    """Models with ``gamma="scale"``, on samples among which the odd ones keep the bounds tight.
+
+    An ordinary sample lies on its class's axis. An odd one has an axis of its own, and a label that
+    nothing predicts, so nearly every support vector would be an error if it were left out.
+    """
+    m, odd_share, n_classes = 800, 0.6, len(shares)
+    y, is_odd = rng.choice(n_classes, m, p=shares), rng.random(m) < odd_share
+    axes = np.eye(n_classes)
+    shared = axes[y] * rng.uniform(0.5, 1.5, (m, 1)) * ~is_odd[:, None]
+    X = sp.hstack([shared, sp.diags(is_odd.astype(float)), np.zeros((m, 1))], format="csr")
+    lengths = 0.5 + (np.arange(100) + 0.5) / 100
+    new = np.pad(np.kron(axes, lengths[:, None]), ((0, 1), (0, m + 1)))
+    new[-1, -1] = 1  # a new odd sample
+    for title, model in (
+        ("SVM", sm.MaxMarginSVC(C=100, class_weight=class_weight)),
+        ("search", sm.MaxMarginSVCCV(Cs=[100], gammas=2, cv=2, class_weight=class_weight)),
+    ):
+        *ordinary, odd = model.fit(X, y).predict(sp.csr_matrix(new))
+        wrong = np.reshape(ordinary, (n_classes, -1)) != np.arange(n_classes)[:, None]
+        risk = (1 - odd_share) * wrong.mean(axis=1) @ shares + odd_share * (1 - shares[odd])
+        yield f"bound_stable_compression, {title}", risk, sharp(sm.bound_stable_compression, model)
+
+
+def default_gamma(rng):
+    yield from _read_from_samples(rng, np.full(5, 0.2), None)
+    X, y = draw(rng, 300, FLIP)
+    svm = sm.MaxMarginSVC().fit(X, y)
+    yield "certify, SVM on noisy labels", true_risk(svm, FLIP), certified(svm)
+
+
+def balanced_weights(rng):
+    yield from _read_from_samples(rng, np.array([0.25, 0.25, 0.25, 0.2, 0.05]), "balanced")
+    X, y = draw(rng, 300, FLIP)
+    svm = sm.MaxMarginSVC(class_weight="balanced")
+    for title, model in (
+        ("SVM behind a scaler", sm.make_bounded_pipeline(StandardScaler(), svm)),
+        ("SVM in cells", sm.LocalClassifier(svm, 100, random_state=int(rng.integers(2**31)))),
+    ):
+        risk = true_risk(model.fit(X, y), FLIP)
+        yield f"certify, {title}", risk, certified(model)
 
 
 def rbf_kernel(rng):
@@ -231,7 +281,7 @@ def behind_a_scaler(rng):
     X, grid = 50 + 10 * np.arctan2(*X.T)[:, None], 50 + 10 * ANGLES[:, None]
     svm = sm.make_bounded_pipeline(StandardScaler(), sm.MaxMarginSVC()).fit(X, y)
     risk = FLIP + (1 - 2 * FLIP) * np.mean(svm.predict(grid) != labels(ANGLES))
-    yield "certify, SVM with gamma='scale'", risk, sm.certify(svm, delta=DELTA).bound
+    yield "certify, SVM with gamma='scale'", risk, certified(svm)
 
     bayes = sm.BayesPointClassifier(**LINEAR, noise=NOISE)
     bayes = sm.make_bounded_pipeline(StandardScaler(), bayes).fit(X, y)
@@ -254,13 +304,13 @@ def _select_from_noise(rng, make):
 def selected_noise(rng):
     model = _select_from_noise(rng, sm.make_bounded_pipeline)
     yield "bound_stable_compression, SelectKBest", 0.5, sharp(sm.bound_stable_compression, model)
-    yield "certify, SelectKBest", 0.5, sm.certify(model, delta=DELTA).bound
+    yield "certify, SelectKBest", 0.5, certified(model)
 
 
 def plain_pipeline(rng):
-    """A control, which must fail: the figure that a plain Pipeline marks as not rigorous."""
+    """A control, which must fail: the value that a plain Pipeline leaves unproved."""
     model = _select_from_noise(rng, make_pipeline)
-    yield "certify, SelectKBest", 0.5, sm.certify(model, delta=DELTA).bound
+    yield "certify, SelectKBest", 0.5, sm.certify(model, delta=DELTA).unproved_value
 
 
 def cells(rng):
@@ -279,7 +329,7 @@ def nu_classifier(rng):
         flip = FLIP if n_classes == 2 else 0.0
         model = sm.svm.NuSVC(nu=nu, gamma=1.0).fit(*draw(rng, 150, flip, n_classes))
         risk = true_risk(model, flip, n_classes)
-        yield f"certify, {n_classes} classes", risk, sm.certify(model, delta=DELTA).bound
+        yield f"certify, {n_classes} classes", risk, certified(model)
 
 
 def tubes(rng):
@@ -288,6 +338,7 @@ def tubes(rng):
     y = np.sin(3 * angles) + noise * rng.normal(size=len(angles))
     for title, model in (
         ("SVR", sm.svm.SVR(gamma=1.0, epsilon=0.15)),
+        ("SVR with gamma='scale'", sm.svm.SVR(epsilon=0.12)),
         ("NuSVR", sm.svm.NuSVR(gamma=1.0, nu=0.2)),
         ("NuSVR with no free support vector", sm.svm.NuSVR(gamma=1.0, nu=0.2, C=1e-4)),
         ("SVR behind a scaler", sm.make_bounded_pipeline(StandardScaler(), sm.svm.SVR())),
@@ -295,18 +346,19 @@ def tubes(rng):
         ends = model.fit(angles[:, None], y).predict_interval(ANGLES[:, None])
         lower, upper = (ends.T - np.sin(3 * ANGLES)) / noise
         risk = np.mean(special.ndtr(lower) + special.ndtr(-upper))
-        yield f"certify, {title}", risk, sm.certify(model, delta=DELTA).bound
+        yield f"certify, {title}", risk, certified(model)
 
 
 def false_alarms(rng):
     X, _ = draw(rng, 500)
     for title, model in (
         ("RBF kernel", sm.svm.OneClassSVM(gamma=1.0, nu=0.2)),
+        ("gamma='scale'", sm.svm.OneClassSVM(nu=0.3)),
         ("linear kernel", sm.svm.OneClassSVM(kernel="linear", nu=0.2)),
         ("behind a scaler", sm.make_bounded_pipeline(StandardScaler(), sm.svm.OneClassSVM(nu=0.2))),
     ):
         risk = np.mean(model.fit(X).predict(points(ANGLES)) == -1)
-        yield f"certify, {title}", risk, sm.certify(model, delta=DELTA).bound
+        yield f"certify, {title}", risk, certified(model)
 
 
 PROBLEMS = (
@@ -318,6 +370,8 @@ PROBLEMS = (
     soft_margin,
     oddities,
     one_vs_rest,
+    default_gamma,
+    balanced_weights,
     rbf_kernel,
     behind_a_scaler,
     selected_noise,

@@ -115,8 +115,7 @@ def test_it_predicts_as_svc_does_behind_a_scaler_of_the_setup_samples():
     model = scaled(sm.MaxMarginSVC(class_weight="balanced", tol=1e-7)).fit(X, y)
     setup = model.setup_indices_
     Z = (X - X[setup].mean(axis=0)) / X[setup].std(axis=0)
-    weights = dict(enumerate(len(setup) / 3 / np.bincount(y[setup])))
-    svc = SVC(gamma=1 / (3 * Z[setup].var()), class_weight=weights, tol=1e-7).fit(Z, y)
+    svc = SVC(gamma=1 / (3 * Z[setup].var()), class_weight="balanced", tol=1e-7).fit(Z, y)
     assert len(setup) == 30
     assert_allclose(model.decision_function(X), svc.decision_function(Z), atol=1e-4)
 
@@ -128,25 +127,26 @@ def test_it_predicts_as_svc_does_behind_a_scaler_of_the_setup_samples():
         sm.KernelPerceptronClassifier(class_weight="balanced", noise=1.0),
         sm.BayesPointClassifier(class_weight="balanced"),
         sm.BayesPointClassifier(gamma="evidence"),
+        sm.BayesPointClassifier(gamma="evidence", class_weight="balanced", fit_intercept=False),
         sm.MaxMarginSVCCV(Cs=2, gammas=3, cv=2, scoring=STABLE, class_weight="balanced"),
     ],
     ids=repr,
 )
-def test_the_other_samples_do_not_move_the_kernel_or_the_weights(model):
+def test_the_other_samples_do_not_move_the_kernel(model):
     def what_was_fixed(X, y):
         fitted = sm.make_bounded_pipeline(clone(model)).fit(X, y)
         assert sm.certify(fitted).rigorous
         last = fitted[-1]
         inner = getattr(last, "best_estimator_", last)
         gammas = [inner.gamma_] if inner is last else last.cv_results_["param_gamma"]
-        return fitted, [*gammas, *inner.class_weight_]
+        return fitted, list(gammas)
 
     X, y = samples(100)
     X = np.abs(X) / [1, 10, 100]
     fitted, before = what_was_fixed(X, y)
     rows = others(fitted, y)
     X[rows] *= 3
-    y[rows[:20]] = 0
+    y[rows[:70]] = 0
     assert what_was_fixed(X, y)[1] == before
 
 
@@ -163,12 +163,12 @@ def test_the_prior_takes_its_scale_from_the_setup_samples():
 @pytest.mark.parametrize(
     "classifier", [sm.MaxMarginSVC(), sm.BayesPointClassifier(gamma="evidence")]
 )
-def test_a_class_that_the_setup_lacks_has_weight_one(classifier):
+def test_a_class_that_the_setup_lacks_is_balanced_too(classifier):
     X, y = samples(60)
     model = scaled(clone(classifier).set_params(class_weight="balanced"))
     setup = clone(model).fit(X, y).setup_indices_
     y[setup] = 0
-    assert_array_equal(model.fit(X, y)[-1].class_weight_, [1, 1])
+    assert_allclose(model.fit(X, y)[-1].class_weight_, 30 / np.bincount(y))
     assert_array_equal(model.setup_indices_, setup)
     assert sm.certify(model).rigorous
 
@@ -450,21 +450,15 @@ def test_weights_reach_the_steps_with_and_without_routing():
 # The warning on a plain Pipeline
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        make_pipeline(StandardScaler(), sm.MaxMarginSVC(gamma=1.0)),
-        make_pipeline(sm.MaxMarginSVC()),
-        make_pipeline(sm.MaxMarginSVC(kernel="linear", class_weight="balanced")),
-    ],
-)
-def test_the_remedy_is_named_once_for_each_search(model):
+@pytest.mark.parametrize("step", [StandardScaler(), PCA(whiten=True)])
+def test_the_remedy_is_named_once_for_each_search(step):
+    model, scorer = make_pipeline(step, sm.MaxMarginSVC(gamma=0.3)), sm.bound_leave_one_out
     X, y = samples(60)
     for run in (
         lambda: cross_validate(model, X, y, scoring=STABLE),
         lambda: cross_validate(model, X, y, scoring=STABLE),
         lambda: GridSearchCV(model, {"maxmarginsvc__C": [1, 2]}, scoring=STABLE, cv=2).fit(X, y),
-        lambda: sm.MaxMarginSVCCV(Cs=2, gammas=2, cv=2, scoring=STABLE).fit(X, y),
+        lambda: sm.MaxMarginSVCCV(Cs=2, gammas=2, cv=2, scoring=scorer).fit(X, y),
     ):
         with pytest.warns(NotRigorousWarning, match="make_bounded_pipeline") as caught:
             run()
@@ -475,5 +469,31 @@ def test_a_warning_that_is_an_error_fails_every_fold():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", NotRigorousWarning)
-        scores = cross_validate(sm.MaxMarginSVC(), *samples(60), scoring=STABLE)
+        scores = cross_validate(sm.MaxMarginSVC(), *samples(60), scoring=sm.bound_leave_one_out)
     assert np.isnan(scores["test_score"]).all()
+
+
+@pytest.mark.skipif(not hasattr(Pipeline, "set_callbacks"), reason="this scikit-learn has none")
+def test_callbacks_hear_of_every_task_and_are_torn_down_after_a_failure():
+    calls = []
+
+    class Listener:
+        def setup(self, estimator, context):
+            calls.append("setup")
+
+        def on_fit_task_begin(self, estimator, context):
+            calls.append(context.task_name)
+
+        def on_fit_task_end(self, estimator, context):
+            calls.append("end")
+
+        def teardown(self, estimator, context):
+            calls.append("teardown")
+
+    (X, y), model = samples(), scaled().set_callbacks(Listener())
+    assert sm.certify(model.fit(X, y)).rigorous
+    tasks = ["fit-transformers", "end", "fit-final-estimator", "end"]
+    assert calls == ["setup", "fit", *tasks, "end", "teardown"]
+    with pytest.raises(ValueError, match="1 class"):
+        model.fit(X, 0 * y)
+    assert calls[-2:] == ["fit-final-estimator", "teardown"]

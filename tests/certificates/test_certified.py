@@ -29,7 +29,7 @@ from sklearn_margins.exceptions import BoundNotApplicableError, NotRigorousWarni
 
 
 def certified(estimator, **params):
-    return sm.CertifiedClassifier(estimator, random_state=0, **params)
+    return sm.CertifiedClassifier(estimator, method="pick_to_learn", random_state=0, **params)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -37,6 +37,7 @@ def certified(estimator, **params):
     "estimator",
     [
         sm.CertifiedClassifier(GaussianNB()),
+        sm.CertifiedClassifier(GaussianNB(), method="pick_to_learn"),
         sm.CertifiedClassifier(SVC(kernel="precomputed"), max_rounds=1),
         sm.BoundSearch(sm.MaxMarginSVC(gamma=0.5), {"C": [1, 10]}),
     ],
@@ -248,5 +249,7 @@ def test_candidates_that_fail(blobs):
     assert search.certificate_.facts["n_candidates"] == 2
     with pytest.raises(BoundNotApplicableError):
         sm.BoundSearch(GaussianNB(), {}).fit(X, y)
-    with pytest.warns(NotRigorousWarning, match="gamma='scale'"):
-        sm.BoundSearch(sm.MaxMarginSVC(), {}).fit(X, y)
+    X, y = blobs()
+    perceptron = sm.KernelPerceptronClassifier(gamma=0.5, noise=0.1, shuffle=False)
+    with pytest.warns(NotRigorousWarning, match="shuffle"):
+        sm.BoundSearch(perceptron, {}).fit(X[np.argsort(y)], np.sort(y))

@@ -40,7 +40,8 @@ def test_a_bound_that_the_rows_rule_out_still_pays(blobs):
 
 def test_held_out_rows_get_half_or_all(blobs):
     X, y = blobs(2000, seed=1)
-    fixed, fitted = (sm.MaxMarginSVC(gamma=gamma).fit(*blobs()) for gamma in (0.5, "scale"))
+    fixed = sm.MaxMarginSVC(gamma=0.5).fit(*blobs())
+    fitted = make_pipeline(StandardScaler(), sm.MaxMarginSVC()).fit(*blobs())
     certificate = sm.certify(fixed, X, y)
     assert certificate.bound == at(sm.bound_test_set, 0.025, fixed, X, y)
     assert certificate.tried["bound_pac_bayes"] == at(sm.bound_pac_bayes, 0.025 / 4, fixed)
@@ -53,7 +54,8 @@ def test_a_rigorous_bound_beats_a_lower_one_that_is_not(blobs):
     X, y = blobs()
     certificate = sm.certify(sm.MaxMarginSVC(gamma=0.5).fit(X, y), X, y)
     assert certificate.rigorous
-    assert certificate.bound > certificate.tried["bound_test_set"]
+    assert certificate.bound > certificate.tried["bound_test_set"] - 1 > 0
+    assert "bound_test_set gave less" in str(certificate)
 
 
 def test_only_bounds_on_the_fitted_classifier_are_tried_unasked(blobs):
@@ -74,7 +76,7 @@ def test_it_says_what_it_is(blobs):
     assert (vacuous.bound, vacuous.vacuous) == (1, True)
     assert "vacuous" in str(vacuous)
     void = sm.certify(make_pipeline(StandardScaler(), sm.MaxMarginSVC()).fit(X, y))
-    assert len(void.caveats) == 2
+    assert len(void.caveats) == 1
     assert str(void).startswith("NOT RIGOROUS")
     frozen = make_pipeline(FrozenEstimator(StandardScaler().fit(X + 1)), model).fit(X, y)
     assert "fitted on other rows" in str(sm.certify(frozen))
@@ -87,14 +89,15 @@ def test_the_printed_bound_is_rounded_up(blobs):
 
 
 def test_it_is_plain_data(blobs):
-    certificate = sm.certify(sm.MaxMarginSVC().fit(*blobs(n_classes=3)), bounds=sm.bound_pac_bayes)
+    model = make_pipeline(StandardScaler(), sm.MaxMarginSVC()).fit(*blobs(n_classes=3))
+    certificate = sm.certify(model, bounds=sm.bound_pac_bayes)
     stored = pickle.dumps(certificate)
     assert pickle.loads(stored) == certificate
     assert b"numpy" not in stored
     assert b"Caveat" not in stored
     as_dict = certificate.to_dict()
     assert json.loads(json.dumps(as_dict)) == as_dict
-    assert "gamma" in as_dict["caveats"][0]["cause"]
+    assert "StandardScaler" in as_dict["caveats"][0]["cause"]
 
 
 @pytest.mark.parametrize(
@@ -131,9 +134,11 @@ def test_the_table_agrees_with_cross_validation(blobs):
     )
     assert row.cv_error == pytest.approx(1 - cross_val_score(fixed, X, y, cv=folds).mean())
     assert frame.loc["MaxMarginSVC"].rigorous.all()
-    assert frame.loc["MaxMarginSVC-2"].query("rigorous").index.tolist() == ["bound_test_set"]
+    assert frame.loc["MaxMarginSVC-2"].query("not rigorous").index.tolist() == [
+        "bound_leave_one_out"
+    ]
     assert frame.loc["GaussianNB"].index.tolist() == ["bound_test_set"]
-    assert "[1] gamma='scale'" in str(table)
+    assert "[1] gamma was read" in str(table)
 
 
 def test_the_table_with_a_precomputed_kernel_and_stratified_folds(blobs):

@@ -7,16 +7,22 @@ from benchmarks import coverage
 N_TRIALS = 40
 # These take longer, and their halved bounds fail in nearly every trial if they fail at all.
 SLOW = (coverage.soft_margin, coverage.oddities, coverage.one_vs_rest, coverage.rbf_kernel)
+PAID_FOR = (coverage.default_gamma, coverage.balanced_weights)
 
 
 @pytest.mark.parametrize("problem", coverage.PROBLEMS)
 def test_bounds_keep_their_promise_and_halved_tight_ones_do_not(problem):
-    outcomes = coverage.study(problem, N_TRIALS // 2 if problem in SLOW else N_TRIALS)
+    n_trials = N_TRIALS // (4 if problem in PAID_FOR else 2 if problem in SLOW else 1)
+    outcomes = coverage.study(problem, n_trials)
     assert [title for title, outcome in outcomes.items() if not outcome.holds()] == []
     if problem in (coverage.soft_margin, coverage.oddities):
         # The cap bound counts each training error twice, so half of it is still a bound.
         loose = [title for title, outcome in outcomes.items() if outcome.holds(factor=0.5)]
         assert loose in ([], ["bound_pac_bayes_margin, SVM"])
+    if problem in PAID_FOR:
+        for title in "bound_stable_compression, SVM", "bound_stable_compression, search":
+            assert outcomes[title].bounds.max() < 1
+            assert not outcomes[title].holds(factor=0.5)
     if problem is coverage.noisy:
         for title in "bound_test_set", "bound_gibbs", "CertifiedClassifier, full tree, one round":
             assert not outcomes[title].holds(factor=0.5)

@@ -64,7 +64,11 @@ def test_it_is_the_test_set_bound_of_a_model_that_never_saw_a_fifth(load):
 def test_the_method_follows_the_arguments_and_a_refit_forgets_the_last():
     model = certified(metric="recall", target=0.9).fit(X, y)
     assert model.method_ == "holdout"
-    model.set_params(metric="error", target=None).fit(X, y)
+    assert model.set_params(metric="error", target=None).fit(X, y).method_ == "holdout"
+    for own in {"initial_share": 0.7}, {"margin": 0.0}, {"max_rounds": 10}:
+        assert certified(**own).fit(X, y).method_ == "pick_to_learn"
+    model.set_params(metric="recall", target=0.9).fit(X, y)
+    model.set_params(metric="error", target=None, max_rounds=2).fit(X, y)
     assert (model.method_, hasattr(model, "threshold_")) == ("pick_to_learn", False)
     assert_array_equal(model.predict(X), model.estimator_.predict(X))
     for params in ({"groups": GROUPS}, {"sample_weight": y + 1}):
@@ -133,8 +137,9 @@ def test_the_threshold_is_the_order_statistic(metric, pos_label):
     own = X[rows[y[rows] == protected]]
     most_missed = max(k for k in range(len(own)) if binom.cdf(k, len(own), 0.1) <= 0.05)
     assert np.sum(model.predict(own) != protected) == most_missed
-    nearest = np.abs(model.decision_function(own)).min()
-    assert 0 < nearest < 1e-10
+    leads = np.sort(model.decision_function(own) * (1 if protected else -1))
+    missed, found = leads[most_missed - 1 : most_missed + 1]
+    assert 0.1 < found / (found - missed) < 0.3
     assert_array_equal(model.decision_function(X_NEW) > 0, model.predict(X_NEW))
 
     assert (model.certificate_.bound, model.certificate_.rigorous) == (0.9, True)
@@ -190,7 +195,7 @@ def test_with_groups_the_cost_of_a_target_is_an_estimate():
     assert (model.certificate_.rigorous, model.tradeoff_.rigorous) == (True, False)
     rows = model.held_out_rows_
     again = sm.certify(model, X[rows], y[rows], metric="recall", groups=GROUPS[rows])
-    assert 0.8 <= again.bound < 0.83
+    assert 0.8 <= again.unproved_value < 0.83
 
 
 @pytest.mark.parametrize(
@@ -257,7 +262,7 @@ def test_it_remembers_its_groups():
     new = sm.certify(model, X_later, y_later, groups=GROUPS + 1000)
     assert (new.rigorous, new.unchecked) == (True, ())
     renumbered = sm.certify(model, X_later, y_later, groups=np.arange(2000) // 4)
-    assert "numbered afresh" in renumbered.unchecked[0]
+    assert "numbered afresh" in renumbered.caveats[0][1]
 
 
 @pytest.mark.parametrize("groups", [["a"] * 1999 + [np.nan], np.arange(2000).astype("M8[D]")])

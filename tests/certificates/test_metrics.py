@@ -159,7 +159,7 @@ def test_training_samples_void_a_report():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"metric": "accuracy"}, "'recall'"),
+        ({"metric": "lift"}, "'recall'"),
         ({"metric": []}, "non-empty"),
         ({"metric": "recall", "pos_label": "yes"}, "not a class"),
         ({"pos_label": 1}, "no meaning"),
@@ -240,3 +240,28 @@ def test_compare_bounds_keeps_groups_whole():
         sm.compare_bounds(model, X, y, groups=groups, cv=KFold(shuffle=True, random_state=0))
     with pytest.raises(BoundNotApplicableError, match="groups"):
         sm.compare_bounds(model, X, y, groups=groups, bounds=sm.bound_pac_bayes)
+
+
+def test_accuracy_is_one_minus_the_error_by_every_route(blobs):
+    (X, y), new = blobs(spread=1), blobs(seed=1, spread=1)
+    model, groups = sm.MaxMarginSVC(gamma=0.5).fit(X, y), np.arange(200) // 2
+    for given, options in (
+        ((), {}),
+        (new, {}),
+        (new, {"groups": groups}),
+        ((), {"X_unlabeled": new[0]}),
+    ):
+        error, accuracy = (
+            sm.certify(model, *given, metric=metric, **options) for metric in ("error", "accuracy")
+        )
+        assert 0 < accuracy.bound == pytest.approx(1 - error.bound)
+        assert "accuracy of this classifier" in str(accuracy)
+        assert "is at least" in str(accuracy)
+    assert sm.certify(model, *new, metric="accuracy").estimate == pytest.approx(model.score(*new))
+    scorer = sm.bound_test_set.with_options(metric="accuracy")
+    assert scorer(model, *new) == pytest.approx(1 + sm.bound_test_set(model, *new))
+    for method in "holdout", "pick_to_learn":
+        wrapper = sm.CertifiedClassifier(model, method=method, random_state=0)
+        error = wrapper.fit(X, y).certificate_.bound
+        accuracy = wrapper.set_params(metric="accuracy").fit(X, y).certificate_.bound
+        assert accuracy == pytest.approx(1 - error)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import beta
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -104,7 +105,7 @@ def test_held_out_samples_are_counted_by_their_misses(model):
         assert "classifier" not in str(certificate)
     with pytest.warns(NotRigorousWarning, match="training rows"):
         sm.bound_test_set(model, *held_out(model, *draw(500)))
-    with pytest.raises(BoundNotApplicableError, match="for classifiers"):
+    with pytest.raises(BoundNotApplicableError, match=r"for classifiers|-1 for an outlier"):
         sm.certify(model, *given, metric="recall")
 
 
@@ -145,7 +146,7 @@ def test_a_search_pays_for_its_candidates():
 def test_what_voids_the_bound(model):
     X, y = draw(400)
     fixed = {"gamma": 0.3, "tol": 1e-3, "max_iter": -1, "kernel": "rbf"}
-    for change in {"gamma": "scale"}, {"tol": 0.1}, {"max_iter": 3}:
+    for change in {"tol": 0.1}, {"max_iter": 3}:
         assert not sm.certify(model.set_params(**fixed | change).fit(X, y)).rigorous
     assert not sm.certify(model.set_params(**fixed).fit(X, y, 1 + np.arange(400) % 2)).rigorous
     with pytest.raises(BoundNotApplicableError, match="not a classifier"):
@@ -200,3 +201,20 @@ def test_a_regressor_without_a_tube_is_told_so():
     for given in (), (X + 1, y):
         with pytest.raises(BoundNotApplicableError, match="no tube"):
             sm.certify(model, *given)
+
+
+def test_a_detector_is_a_classifier_of_labelled_outliers():
+    model, X = sm.svm.OneClassSVM(gamma=0.3, nu=0.05).fit(draw(500)[0]), draw(1000, seed=1)[0]
+    y = np.where(np.arange(1000) < 200, -1, 1)
+    X[:200] += 2
+    n_found = np.sum(model.predict(X[:200]) == -1)
+    limit = beta.ppf(0.05, n_found, 201 - n_found)
+    certificate = sm.certify(model, X, y, metric="recall", pos_label=-1)
+    assert (certificate.about, certificate.bound) == ("classifier", pytest.approx(limit))
+    scorer = sm.bound_test_set.with_options(metric="recall", pos_label=-1)
+    assert scorer(model, X, y) == pytest.approx(limit)
+    report = sm.certify(model, X, y, metric=["accuracy", "roc_auc"])
+    assert report["accuracy"].estimate == np.mean(model.predict(X) == y)
+    assert report["roc_auc"].estimate == pytest.approx(roc_auc_score(y, model.decision_function(X)))
+    with pytest.raises(ValueError, match="-1 for an outlier"):
+        sm.certify(model, X, (y < 0) * 1, metric="recall")

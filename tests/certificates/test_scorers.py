@@ -185,18 +185,10 @@ def test_a_scorer_that_does_not_apply_names_those_that_do(blobs, model, scorer, 
         scorer(model.fit(X, y), X, y)
 
 
-@pytest.mark.parametrize(
-    ("params", "weights", "cause"),
-    [
-        ({}, None, "gamma='scale'"),
-        ({"gamma": 1.0, "class_weight": "balanced"}, None, "balanced"),
-        ({"gamma": 1.0}, np.arange(1, 201), "weights"),
-    ],
-)
-def test_failed_hypotheses_warn(blobs, params, weights, cause):
-    model = sm.MaxMarginSVC(**params).fit(*blobs(), sample_weight=weights)
-    with pytest.warns(NotRigorousWarning, match=cause):
-        assert sm.bound_stable_compression(model) < 0
+def test_a_failed_hypothesis_warns(blobs):
+    model = sm.MaxMarginSVC(gamma=1.0).fit(*blobs(), sample_weight=np.arange(1, 201))
+    with pytest.warns(NotRigorousWarning, match="weights"):
+        assert sm.bound_stable_compression(model) < -1
     assert sm.bound_test_set(model, *blobs(seed=1)) < 0
 
 

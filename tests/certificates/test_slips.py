@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
@@ -207,14 +207,14 @@ def test_sparsify_pays_for_a_search_and_keeps_its_caveats():
     certificate = sm.certify(sm.sparsify(search, X, y), bounds=sm.bound_compression)
     assert certificate.rigorous
     assert certificate.facts["delta"] == pytest.approx(0.05 / 3)
-    own = sm.MaxMarginSVCCV(Cs=[10.0], gammas=2, cv=2).fit(X, y)
+    own = sm.MaxMarginSVCCV(Cs=[10.0], gammas=2, cv=TimeSeriesSplit(2)).fit(X, y)
     for model in own, own.best_estimator_:
-        assert "grid of gammas" in str(sm.certify(sm.sparsify(model, X, y)).caveats)
+        assert "TimeSeriesSplit" in str(sm.certify(sm.sparsify(model, X, y)).caveats)
 
 
 def test_candidates_on_a_fitted_grid_warn():
-    search = sm.MaxMarginSVCCV(Cs=[10.0], gammas=2, cv=2, scoring=sm.bound_stable_compression)
-    with pytest.warns(NotRigorousWarning, match="grid of gammas"):
+    search = sm.MaxMarginSVCCV(Cs=[10.0], gammas=2, cv=2, scoring=sm.bound_leave_one_out)
+    with pytest.warns(NotRigorousWarning, match="gamma was read"):
         search.fit(*flipped(100, 0.0))
 
 

@@ -6,6 +6,8 @@ import warnings
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import sklearn_margins as sm
 from sklearn_margins.exceptions import BoundNotApplicableError, NotRigorousWarning
@@ -27,12 +29,12 @@ def test_an_infinite_bound_scores_the_ceiling():
 
 
 def test_only_a_value_that_says_something_warns(blobs):
-    model = sm.MaxMarginSVC(gamma="scale")
+    model = make_pipeline(StandardScaler(), sm.MaxMarginSVC())
     assert sm.bound_rademacher(model.fit(NOISE, COINS)) < -1
     certificate = sm.certify(model, bounds=sm.bound_rademacher)
     assert certificate.vacuous
-    assert "gamma='scale'" in certificate.caveats[0][0]
-    with pytest.warns(NotRigorousWarning, match="gamma='scale'"):
+    assert "StandardScaler" in certificate.caveats[0][0]
+    with pytest.warns(NotRigorousWarning, match="StandardScaler"):
         assert sm.bound_stable_compression(model.fit(*blobs())) > -1
 
 
@@ -44,7 +46,7 @@ def test_a_search_says_once_that_every_candidate_is_vacuous():
     (warning,) = caught
     assert "vacuous for every candidate" in str(warning.message)
     assert warning.filename == __file__
-    assert not search.certificate_.rigorous
+    assert search.certificate_.vacuous
 
 
 def test_a_search_says_that_its_bound_applies_to_no_candidate():

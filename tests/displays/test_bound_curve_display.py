@@ -77,10 +77,11 @@ def test_a_precomputed_kernel_gives_the_same_curves():
 
 
 def test_values_that_are_not_rigorous_are_hollow_and_named():
-    display = draw(param_name="gamma", param_range=["scale", 2.0], bounds=bound_compression)
-    assert_array_equal(display.rigorous["bound_compression"], [False, True])
+    display = draw(param_name="gamma", param_range=["scale", 2.0], bounds=bound_leave_one_out)
+    assert_array_equal(display.rigorous["bound_leave_one_out"], [False, True])
+    assert_array_equal(display.bounds["bound_leave_one_out"] > 1, [True, False])
     hollow, filled = display.ax_.lines[1:]
-    assert hollow.get_label() == "bound_compression (not rigorous where hollow)"
+    assert hollow.get_label() == "bound_leave_one_out (in expectation, not rigorous where hollow)"
     assert hollow.get_markerfacecolor() == "white" != filled.get_markerfacecolor()
     assert_array_equal(filled.get_xdata(), [1])
     assert [tick.get_text() for tick in display.ax_.get_xticklabels()] == ["scale", "2.0"]

@@ -70,7 +70,7 @@ def main():
         "perceptron": sm.KernelPerceptronClassifier(**shared),
         "perceptron voted": sm.KernelPerceptronClassifier(prediction="voted", **shared),
         "bayes point": sm.BayesPointClassifier(**shared),
-        "certified": sm.CertifiedClassifier(svc, random_state=0),
+        "certified": sm.CertifiedClassifier(svc, method="pick_to_learn", random_state=0),
         "bound search": sm.BoundSearch(svc, {"C": [1, 10]}),
         "bounded pipeline": sm.make_bounded_pipeline(sm.MaxMarginSVC()),
         "feature map": sm.KernelFeatureMap(degree=1),

@@ -161,7 +161,8 @@ def searches_and_reports(n_classes):
     for name, search in searches.items():
         yield f"{name}, our scorers", "dense", search.fit(X, y)
     yield "certificate", "dense", sm.certify(clone(perceptron).fit(X, y))
-    yield "certificate, with a caveat", "dense", sm.certify(sm.MaxMarginSVC().fit(X, y))
+    weighted = sm.MaxMarginSVC().fit(X, y, 1 + np.arange(N_ROWS) % 2)
+    yield "certificate, with a caveat", "dense", sm.certify(weighted)
     held_out = rows(n_classes, SECOND_BATCH)
     report = sm.certify(clone(svc).fit(X, y), *held_out, metric=["error", "recall"], pos_label=1)
     yield "report", "dense", report
