@@ -9,8 +9,8 @@ limit on that error. Every bound in this package is a scorer, so it goes whereve
 
 # %%
 # A bound assumes that the samples were drawn independently. The default folds are stratified, which
-# breaks that assumption, so we pass shuffled ones. It also assumes that the kernel was fixed in
-# advance, so we give ``gamma`` as numbers and do not use ``"scale"``.
+# breaks that assumption, so we pass shuffled ones. We give ``gamma`` as numbers, since a bound has
+# to pay for a value that is computed from the samples, as ``"scale"`` is.
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -85,9 +85,9 @@ print(f"Its error on the whole population is {-neg_error(search, *population):.2
 # %%
 # Behind a scaler
 # ---------------
-# A scaler learns from the samples, and so does the default ``gamma="scale"``. With either of them,
-# build the model with :func:`~sklearn_margins.make_bounded_pipeline` in place of ``make_pipeline``.
-# It fits both to a fifth of the samples, which the bounds then do not count.
+# A scaler learns more numbers from the samples than a bound can pay for. So build the model with
+# :func:`~sklearn_margins.make_bounded_pipeline` in place of ``make_pipeline``. It fits the scaler
+# and ``gamma="scale"`` to a fifth of the samples, which the bounds then do not count.
 
 pipeline = make_bounded_pipeline(StandardScaler(), MaxMarginSVC())
 grid = {"maxmarginsvc__C": [1, 10, 100]}

@@ -58,12 +58,13 @@ results["30% held out"] = held_out, certify(held_out, X[2100:], y[2100:])
 # %%
 # Pick to learn
 # -------------
-# The third is :class:`~sklearn_margins.CertifiedClassifier`, which also starts from 70% of the
-# samples. It then adds those of the rest that the Pipeline gets wrong, and fits again, until there
-# are none. The bound depends on how many it had to add, whatever the Pipeline does inside.
+# :class:`~sklearn_margins.CertifiedClassifier` holds samples out for you by default. Its other
+# method is the third remedy, which also starts from 70% of the samples. It then adds those of the
+# rest that the Pipeline gets wrong, and fits again, until there are none. The bound depends on how
+# many it had to add, whatever the Pipeline does inside.
 
-certified = CertifiedClassifier(pipeline, random_state=0).fit(X, y)
-results["CertifiedClassifier"] = certified, certified.certificate_
+certified = CertifiedClassifier(pipeline, method="pick_to_learn", random_state=0).fit(X, y)
+results["pick-to-learn"] = certified, certified.certificate_
 print(certified.certificate_)
 
 # %%

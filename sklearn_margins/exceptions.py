@@ -32,4 +32,4 @@ class BoundNotApplicableError(ValueError):
 
 
 class NotRigorousWarning(UserWarning):
-    """A hypothesis of a bound fails, so its value can rank models but guarantees nothing."""
+    """A hypothesis of a bound fails, so it can still rank models but guarantees nothing."""

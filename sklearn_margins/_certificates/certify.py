@@ -115,7 +115,7 @@ def certify(
     rules.check_value("certify", "delta", delta, DELTA_RULE)
     subject, delta = Subject(model), float(delta)
     by_misses = bool(subject.region) and is_error(metric)
-    needs_y = not (by_misses and subject.about == ALARMS)
+    needs_y = subject.about != ALARMS
     if (X is None and y is not None) or (X is not None and y is None and needs_y):
         raise ValueError("Pass both X and y of the held-out rows, or neither. Pass delta by name.")
     chosen = None if bounds is None else list(map(bound_of, read_scorers("certify", bounds)))
@@ -124,7 +124,7 @@ def certify(
             "certify takes the metric as an argument of its own. Pass metric=... instead."
         )
     questions = Questions.read("certify", metric, pos_label, grouped=groups is not None)
-    check_metric_applies(subject, metric)
+    check_metric_applies(subject, metric, y)
     if X_unlabeled is not None:
         if X is not None or groups is not None or chosen or not questions.is_plain_error:
             raise ValueError(

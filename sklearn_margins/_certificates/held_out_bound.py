@@ -42,8 +42,15 @@ def shows_errors(subject: Subject, X: Data, y: Any) -> bool:
     return X is not None and y is not None
 
 
-def check_metric_applies(subject: Subject, metric: Any) -> None:
-    if subject.about == TUBE and not is_error(metric):
+def check_metric_applies(subject: Subject, metric: Any, y: Any) -> None:
+    if is_error(metric):
+        return
+    if subject.about == ALARMS and y is None:
+        raise BoundNotApplicableError(
+            f"metric={metric!r} needs held-out samples of both kinds. Pass X and y, with 1 for an "
+            "ordinary sample and -1 for an outlier, or leave metric out to bound the false alarms."
+        )
+    if subject.about == TUBE:
         raise BoundNotApplicableError(
             f"metric={metric!r} is for classifiers. Leave it out: for this "
             f"{type(subject.model).__name__}, the bound is on the share of samples that it misses."
@@ -76,7 +83,7 @@ def measure(metric: Metric, outcomes: Outcomes, pos_label: Any, delta: float) ->
 
 def _test_set(request: Request) -> Finding:
     metric = METRICS[request.options["metric"]]
-    check_metric_applies(request.subject, metric.name)
+    check_metric_applies(request.subject, metric.name, request.y)
     by_misses = bool(request.subject.region) and metric.name == ERROR
     outcomes = observe(
         request.subject, request.X, request.y, request.groups, metric.needs_scores, by_misses

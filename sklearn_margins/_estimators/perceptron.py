@@ -50,7 +50,7 @@ class KernelPerceptronClassifier(KernelClassifier):
     gamma : {"scale", "auto"} or float, default="scale"
         The scale of the kernel. For the RBF kernel, "scale" means 1 / (n_features * X.var()), as in
         ``SVC``, and "auto" means 1 / n_features. Since "scale" is computed from the training
-        samples, the bounds that use those samples are rigorous only with "auto" or a number.
+        samples, it is rounded to 24 bits and the bounds pay for it. A number gives tighter ones.
     coef0 : float, default=0.0
         The constant term of the polynomial and sigmoid kernels.
     normalize_kernel : bool, default=False

@@ -81,6 +81,11 @@ def hold_out(
         training, held_out = _split(
             labels if is_stratified else None, groups, len(y), share, random
         )
+        if len(np.unique(labels[training])) < 2:
+            raise ValueError(
+                "The samples that were not held out are all of one class. Pass more samples of the "
+                "rare class, or use method='pick_to_learn', which learns from every hard sample."
+            )
     held_groups = None if groups is None else groups[held_out]
     if target is not None:
         position = find_class(metric, classes, pos_label)
