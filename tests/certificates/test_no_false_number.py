@@ -132,8 +132,8 @@ def test_a_bound_is_refuted_at_a_chance_of_one_in_ten_thousand(blobs):
 
 
 def test_one_refuted_bound_voids_the_others(blobs):
-    model, (X, y) = svc().fit(*blobs(1000)), blobs(2000, seed=1)
-    y[:200] ^= 1
+    model, (X, y) = svc(C=100).fit(*blobs(300)), blobs(20_000, seed=1)
+    y[: int(20_000 * sm.certify(model, bounds=sm.bound_pac_bayes).bound)] ^= 1
     assert sm.certify(model, X, y, bounds=sm.bound_pac_bayes).rigorous
     assert_void(sm.certify(model, X, y, bounds=[sm.bound_pac_bayes, STABLE]), "far more often")
     certificate = sm.certify(model, X, y)

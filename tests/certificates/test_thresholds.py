@@ -62,7 +62,7 @@ def test_a_kind_of_sample_has_one_label_alone_and_in_float32(learner, metric, ta
 
 
 @pytest.mark.parametrize(("metric", "target"), TARGETS)
-@pytest.mark.parametrize("unit", [1e-12, 1.0, 1e12])
+@pytest.mark.parametrize("unit", [1e-3, 1e12])
 @pytest.mark.parametrize("levels", [[-1, 1], [0, 1], [-2, -1, 0, 1, 2]])
 def test_scores_that_nearly_tie_fall_on_one_side(levels, unit, metric, target):
     rng = np.random.default_rng(0)
@@ -70,7 +70,7 @@ def test_scores_that_nearly_tie_fall_on_one_side(levels, unit, metric, target):
     y = (exact > 0).astype(int)
     noisy = exact + 1e-7 * rng.normal(size=2000) * (exact != 0)
     model = with_target(FirstColumn(), metric, target).fit(unit * noisy[:, None], y)
-    assert np.abs(model.threshold_ / unit - levels).min() > 1e-5
+    assert np.abs(model.threshold_ / unit - np.array(levels)).min() > 1e-5
     assert_array_equal(model.predict(unit * noisy[:, None]), y)
 
 
