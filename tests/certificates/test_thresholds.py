@@ -62,8 +62,9 @@ def test_a_kind_of_sample_has_one_label_alone_and_in_float32(learner, metric, ta
 
 
 @pytest.mark.parametrize(("metric", "target"), TARGETS)
-@pytest.mark.parametrize("unit", [1e-3, 1e12])
-@pytest.mark.parametrize("levels", [[-1, 1], [0, 1], [-2, -1, 0, 1, 2]])
+@pytest.mark.parametrize(
+    ("levels", "unit"), [([-1, 1], 1e-12), ([-1, 1], 1e12), ([0, 1], 1), ([-2, -1, 0, 1, 2], 1)]
+)
 def test_scores_that_nearly_tie_fall_on_one_side(levels, unit, metric, target):
     rng = np.random.default_rng(0)
     exact = rng.choice(levels, 2000) * 1.0

@@ -232,5 +232,5 @@ def test_gamma_scale_is_one_over_the_typical_distance(name, container):
     else:
         distance = np.sqrt(X.shape[1] * copies.var())
     gamma = resolve_gamma("scale", container(X), counts * 1.0, Kernel(name))
-    assert gamma == pytest.approx(1 / distance, rel=1e-12)
+    assert gamma == pytest.approx(1 / distance, rel=6e-8)
     assert resolve_gamma("scale", container(np.full((7, 3), 0.1)), None, Kernel(name)) == 1

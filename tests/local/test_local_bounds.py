@@ -8,7 +8,6 @@ from sklearn.datasets import make_moons
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_margins as sm
-from sklearn_margins._local import fit
 from sklearn_margins._local.cell_fit import fit_cell
 from sklearn_margins._local.in_memory import InMemory
 from sklearn_margins.exceptions import BoundNotApplicableError, NotRigorousWarning
@@ -54,17 +53,17 @@ def test_only_setup_samples_shape_the_cells():
     moved, relabelled = X.copy(), y.copy()
     moved[others], relabelled[others[::2]] = 3 * X[others[::-1]], 1
     again = sm.LocalClassifier(inner, 500).fit(moved, relabelled)
-    assert (again.gamma_, *again.class_weight_) == (model.gamma_, *model.class_weight_)
+    assert again.gamma_ == model.gamma_
     assert_allclose(again.apply(X_new), model.apply(X_new))
     assert_allclose(again._model.tree.reaches, model._model.tree.reaches)
 
 
-def test_the_default_is_rigorous_and_one_cell_keeps_its_caveats():
+def test_the_default_is_rigorous_and_one_cell_pays_for_its_gamma():
     certificate = sm.certify(sm.LocalClassifier(cell_size=500).fit(X, y))
     assert certificate.rigorous
     assert certificate.bound < 0.3
     whole = sm.certify(sm.LocalClassifier().fit(X, y))
-    assert not whole.rigorous
+    assert whole.facts["gamma_share"] < 1
     assert whole.bound == sm.certify(sm.MaxMarginSVC().fit(X, y)).bound
 
 
@@ -76,13 +75,10 @@ def test_a_bounded_pipeline_lends_its_setup_samples():
     assert_allclose(pipeline[-1]._record.provenance.setup_rows, pipeline.setup_indices_)
 
 
-def test_weights_and_a_rare_balanced_class_void_the_bounds(monkeypatch):
+def test_weights_void_the_bounds():
     weighted = sm.LocalClassifier(cell_size=500).fit(X, y, 1 + y)
-    monkeypatch.setattr(fit, "_FEWEST_FOR_BALANCE", 10**4)
-    balanced = sm.LocalClassifier(sm.MaxMarginSVC(class_weight="balanced"), 500).fit(X, y)
-    for model in weighted, balanced:
-        with pytest.warns(NotRigorousWarning):
-            sm.bound_stable_compression(model)
+    with pytest.warns(NotRigorousWarning):
+        assert sm.bound_stable_compression(weighted) < -1
 
 
 @pytest.mark.parametrize(

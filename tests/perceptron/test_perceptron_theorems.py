@@ -222,10 +222,10 @@ def test_many_classes_keep_their_problems_and_their_limits(model):
 
 
 @pytest.mark.parametrize("kind", [SVC, MaxMarginSVC])
-def test_a_fitted_gamma_still_voids_the_bounds(kind):
+def test_a_fitted_gamma_is_still_paid_for(kind):
     sparse = sparsify(kind(C=100).fit(DIGITS, NAMES), DIGITS, NAMES)
     assert sparse.score(DIGITS, NAMES) == 1
-    assert "gamma" in sparse._record.provenance.caveats[0].cause
+    assert sparse._record.provenance.gamma_share < 2**-23
 
 
 def test_a_precomputed_kernel_can_be_sparsified():

@@ -88,20 +88,23 @@ def test_bounds_and_groups_as_in_a_grid_search():
         {"scoring": scoring, "refit": "stable", "cv": GroupKFold(3)},
         np.arange(700) % 7,
     )
-    ours = MaxMarginSVCCV(Cs=CS, gammas=[0.1, 1], **options).fit(X, y, groups=groups)
+    with pytest.warns(NotRigorousWarning, match="groups"):
+        ours = MaxMarginSVCCV(Cs=CS, gammas=[0.1, 1], **options).fit(X, y, groups=groups)
     theirs = GridSearchCV(
         MaxMarginSVC(), {"C": CS, "gamma": [0.1, 1]}, error_score="raise", **options
     )
     theirs.fit(X, y, groups=groups)
-    for key in (f"mean_test_{name}" for name in scoring):
-        assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=0.005)
+    # Only our search tells the scorers of the groups, which void the bounds.
+    for name, shift in ("auc", 0), ("pac", 1), ("stable", 1):
+        key = f"mean_test_{name}"
+        assert_allclose(ours.cv_results_[key] + shift, theirs.cv_results_[key], atol=0.005)
     assert ours.best_index_ == theirs.best_index_
 
 
-def test_a_grid_fitted_to_the_rows_voids_the_bounds():
+def test_a_grid_fitted_to_the_rows_voids_the_bound_that_cannot_pay():
     X, y = make_classification(200, 6, random_state=0)
-    with pytest.warns(NotRigorousWarning, match="grid of gammas"):
-        sm.bound_stable_compression(MaxMarginSVCCV(Cs=2, gammas=2).fit(X, y), X, y)
+    with pytest.warns(NotRigorousWarning, match="gamma was read"):
+        sm.bound_leave_one_out(MaxMarginSVCCV(Cs=2, gammas=2).fit(X, y), X, y)
 
 
 def test_results_do_not_depend_on_threads_and_progress_shows(capsys):
