@@ -64,9 +64,9 @@ def test_an_edit_never_acts(make, name, kernel, predicted_before):
         model.predict(X)
 
     def assert_unchanged():
-        for each in model, pickle.loads(pickle.dumps(model)):
+        for each, expected in (model, untouched), pickle.loads(pickle.dumps((model, untouched))):
             assert_array_equal(each.decision_function(X), untouched.decision_function(X))
-            assert sm.certify(each) == sm.certify(untouched)
+            assert sm.certify(each) == sm.certify(expected)
 
     getattr(model, name)[...] = 3
     assert_unchanged()

@@ -73,7 +73,7 @@ def prove_region(
     is_kept: Mask | None = proof.is_kept
     size = max(abs(intercept), 1.0) if formulation.n_copies == 1 else max(shift, 1.0)
     if proof.is_kept.all() or not (uncertainty <= _MOST_WIDENING * size and widening < math.inf):
-        is_kept = proof.is_kept if proof.is_kept.all() else None
+        is_kept = proof.is_kept if may_refine and proof.is_kept.all() else None
         widening = rounding + 2 * error * lengths[a != 0].max(initial=0.0)
         widening += 2 * violation if may_refine else 0.0
 

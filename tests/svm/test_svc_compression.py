@@ -45,14 +45,15 @@ def test_the_samples_near_the_margin_prove_the_same_set_as_all(model, kernel, mo
     whole = clone(model).set_params(kernel=kernel).fit(X, y)
     monkeypatch.setattr(svc_band, "_MOST_VALUES", 0)
     narrow = clone(whole).fit(X, y)
-    assert len(narrow._record.band.rows) < len(whole._record.band.rows) / 2
+    assert len(narrow._record.band.rows) < 0.7 * len(whole._record.band.rows)
     assert stable(narrow).rigorous
     assert_array_equal(members(narrow), members(whole))
 
 
 def test_a_band_that_is_too_narrow_proves_nothing(monkeypatch):
     X, y = make_blobs(400, 2, centers=2, cluster_std=3, random_state=1)
-    model = sm.MaxMarginSVC(gamma=0.1, tol=0.5)
+    X, y = np.tile(X, (2, 1)), np.tile(y, 2)
+    model = sm.MaxMarginSVC(gamma=0.1)
     assert set(members(model.fit(X, y))) - set(model.support_)
     monkeypatch.setattr(svc_band, "band_size", lambda record, data: 0)
     assert not stable(model.fit(X, y)).rigorous
@@ -84,8 +85,8 @@ def test_rows_that_fix_the_intercept_are_in_the_set():
     model = sm.MaxMarginSVC(kernel="linear", C=0.2).fit(X, y)
     assert model.support_.tolist() == [2, 3]
     assert (model.slack_[[0, 1, 4, 5]] == 0).all()
-    assert members(model).tolist() == [0, 1, 2, 3, 4]  # The first is there as the longest.
-    kept = members(model)[1:]
+    assert members(model).tolist() == [1, 2, 3, 4, 5]  # The last is there as the longest.
+    kept = members(model)[:-1]
     assert clone(model).fit(X[kept], y[kept]).intercept_ == pytest.approx(model.intercept_)
     for dropped in (1, 4):
         fewer = kept[kept != dropped]

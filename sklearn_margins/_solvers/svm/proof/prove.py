@@ -13,9 +13,10 @@ from .levels import Levels, groups_of
 from .radius import Gap
 from .refine import refine, state_at
 
-# If f is known to within the first of these, a finer solution is not worth its time. Within the
-# second, a factorisation is not.
-_NEEDS_NO_REFINING, _NEEDS_NO_CORRECTION = 1e-5, 1e-4
+# If f is known to within this, a finer solution is not worth its time.
+_NEEDS_NO_REFINING = 1e-5
+# Nor is a factorisation within the first of these, or the second if it is of few coefficients.
+_NEEDS_NO_CORRECTION, _NEEDS_NO_CHEAP_CORRECTION, _FEW = 1e-4, 1e-6, 64
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def prove(
     if all(group.is_feasible for group in groups) and np.isfinite(iterate.errors).all():
         gap = Gap(evaluator, problem, iterate, groups, intercept, shift)
         radius = plain_radius = gap.plain_radius()
-        if not radius * evaluator.lengths.max() <= _NEEDS_NO_CORRECTION:
+        enough = _NEEDS_NO_CHEAP_CORRECTION if len(gap.free) <= _FEW else _NEEDS_NO_CORRECTION
+        if not radius * evaluator.lengths.max() <= enough:
             radius = min(radius, gap.corrected_radius())
 
     sides, levels = problem.sides, {}

@@ -32,6 +32,7 @@ class Gap:
         self.evaluator, self.problem, self.iterate = evaluator, problem, iterate
         a, levels = iterate.coefficients, intercept + shift * problem.sides
         self.rise, self.fall = problem.upper - a, a - problem.lower
+        self.free = np.flatnonzero((self.rise > 0) & (self.fall > 0))
         self.residuals = iterate.gradient - levels
         self.errors = iterate.errors + EPS * np.abs(self.residuals)
         # A sum that is off by a deficit adds that, times the error of its level, to the gap.
@@ -52,7 +53,7 @@ class Gap:
 
         It falls with the violation, where the plain radius falls with its square root.
         """
-        free = np.flatnonzero((self.rise > 0) & (self.fall > 0))
+        free = self.free
         if not 0 < len(free) <= _LARGEST_FACTORISED:
             return math.inf
         lengths = self.evaluator.lengths
