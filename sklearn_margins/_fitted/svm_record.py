@@ -76,7 +76,7 @@ class SvmRecord(TrainingRecord):
 
     def stripped(self) -> Self:
         is_made = "proof" in vars(self) or self.known_proof
-        is_quick = self.band and self.model.scheme.n_problems <= _MOST_PROBLEMS_FOR_STORING
+        is_quick = self.band and not self._has_many_problems
         proof = Proved(self.proof.counts) if is_made or is_quick else None
         if proof and NOT_PROVED in proof.counts.caveats:
             proof = None
@@ -110,13 +110,19 @@ class SvmRecord(TrainingRecord):
     def leave_one_out_errors(self) -> int:
         return self.proof.counts.n_left_out_errors
 
+    @property
+    def _has_many_problems(self) -> bool:
+        return self.model.scheme.n_problems > _MOST_PROBLEMS_FOR_STORING
+
     def _prove(self) -> Proved:
         model, labels = self.model, self.labels
         is_kept = np.zeros(len(labels), bool)
         is_kept[model.support] = True
         may_err, n_longest = is_kept, 0 if model.kernel.is_bounded else 1
         caveats: tuple[Caveat, ...] = (_BY_BUDGET if self.has_slack_budget else NOT_PROVED,)
-        if self.band and self.has_margins and not self.has_slack_budget:
+        # Many classes can make every sample a support vector, and then nothing is left to gain.
+        is_needless = self._has_many_problems and is_kept[self.is_counted].all()
+        if self.band and self.has_margins and not (self.has_slack_budget or is_needless):
             with thread_pool(self.band.n_threads):
                 verdict = prove_classifier(model, labels, self.diagonal, self.band, self.prices)
             caveats = (NOT_SOLVED,)

@@ -75,7 +75,7 @@ def test_the_samples_that_fix_an_interval_are_counted():
     assert n_kept(model) == 2
     line = np.arange(1.0, 11)[:, None]
     assert n_kept(svm.OneClassSVM(kernel="linear", nu=0.2).fit(line)) == 3 + 1  # the longest
-    assert n_kept(svm.NuSVC(kernel="linear", nu=0.4).fit(line, line[:, 0] > 5)) == 6
+    assert n_kept(svm.NuSVC(kernel="linear", nu=0.4).fit(line, line[:, 0] > 5)) == 6 + 1
 
 
 @pytest.mark.parametrize("model", machines(gamma=0.3), ids=repr)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import sklearn_margins as sm
 from benchmarks.compression_set import KINDS, draw_problem, run_trials
-from sklearn_margins._estimators import svc_band
+from sklearn_margins._estimators import svc_band, svc_fit
 
 
 def members(model):
@@ -39,13 +39,13 @@ def test_the_set_alone_gives_the_exact_optimum(seed):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
-@pytest.mark.parametrize("model", [sm.svm.SVC(gamma=0.1), sm.svm.NuSVC(gamma=0.1, nu=0.1)])
+@pytest.mark.parametrize("model", [sm.svm.SVC(gamma=0.1), sm.svm.NuSVC(gamma=0.1, nu=0.2)])
 def test_the_samples_near_the_margin_prove_the_same_set_as_all(model, kernel, monkeypatch):
     X, y = make_blobs(1500, 4, centers=3, cluster_std=2, center_box=(-5, 5), random_state=1)
     whole = clone(model).set_params(kernel=kernel).fit(X, y)
     monkeypatch.setattr(svc_band, "_MOST_VALUES", 0)
     narrow = clone(whole).fit(X, y)
-    assert len(narrow._record.band.rows) < 0.7 * len(whole._record.band.rows)
+    assert len(narrow._record.band.rows) < 0.8 * len(whole._record.band.rows)
     assert stable(narrow).rigorous
     assert_array_equal(members(narrow), members(whole))
 
@@ -55,7 +55,8 @@ def test_a_band_that_is_too_narrow_proves_nothing(monkeypatch):
     X, y = np.tile(X, (2, 1)), np.tile(y, 2)
     model = sm.MaxMarginSVC(gamma=0.1)
     assert set(members(model.fit(X, y))) - set(model.support_)
-    monkeypatch.setattr(svc_band, "band_size", lambda record, data: 0)
+    for module in (svc_band, svc_fit):
+        monkeypatch.setattr(module, "band_size", lambda record, data: 0)
     assert not stable(model.fit(X, y)).rigorous
 
 

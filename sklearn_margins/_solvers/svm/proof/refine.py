@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from ...._runtime.arrays import Floats, Indices
+from ..finisher import Finisher
 from ..problem import DualProblem
 from ..settings import SolverSettings
+from ..solution import Status
 from ..solver import DualSolver
 from ..state import DualState
 from .iterates import Evaluator, Iterate
@@ -16,7 +18,8 @@ _FINE_TOL = 1e-11
 # A coefficient on its bound is solved for if it is within this multiple of the violation of moving.
 _NEAR = 10
 # These cap the work. Stopping early only leaves a larger radius.
-_MOST_ROUNDS, _MOST_STEPS, _MOST_STEPS_PER_POINT = 6, 20_000, 200
+_MOST_ROUNDS, _MOST_STEPS, _MOST_STEPS_PER_POINT = 6, 5000, 50
+_MOST_FINISHING = 2e9  # in the nanoseconds of the solver's model of costs
 
 
 def state_at(problem: DualProblem, iterate: Iterate, push: Floats | float = 0.0) -> DualState:
@@ -81,6 +84,11 @@ def _solve_for(
         None if mass is None else math.fsum([mass, *(-np.abs(held)).tolist()]),
     )
     max_steps = _MOST_STEPS + _MOST_STEPS_PER_POINT * len(points)
-    solver = DualSolver(gram, None, SolverSettings(tol, cache_bytes, max_steps=max_steps))
-    a[points] = np.clip(solver.solve(problem, start).coefficients, problem.lower, problem.upper)
+    settings = SolverSettings(tol, cache_bytes, max_steps=max_steps)
+    solver = DualSolver(gram, None, settings)
+    status, found = solver.solve(problem, start).status, solver.state
+    if status is Status.OUT_OF_STEPS:  # SMO crawls where free samples nearly span each other.
+        found.n_steps = 0
+        found = Finisher(gram, settings).finish(found, tol, _MOST_FINISHING).state
+    a[points] = np.clip(found.coefficients, problem.lower, problem.upper)
     return a
