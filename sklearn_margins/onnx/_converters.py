@@ -1,7 +1,6 @@
 """The outputs of each kind of estimator, in the form that skl2onnx gives scikit-learn's."""
 
 import math
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from skl2onnx.common.data_types import (
     StringTensorType,
 )
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.multiclass import OneVsRestClassifier
 
 from .._estimators.bayes_point import BayesPointClassifier
 from .._estimators.record_holder import record_of
@@ -46,14 +46,14 @@ class Classifier(Adapter):
 
 
 class OneVsRest(Adapter):
-    """A ``OneVsRestClassifier`` of our classifiers. ``n_inputs`` has a count for each of those.
+    """A ``OneVsRestClassifier`` of our classifiers. Each reads its own span of the inputs.
 
     skl2onnx's converter takes any score for a probability, and so cuts it at 1/2. Where there are
     probabilities, it takes the labels from those, and scikit-learn from the decision values.
     """
 
-    def __init__(self, wrapper: Any, parts: list[Classifier], n_inputs: list[int]) -> None:
-        self.wrapper, self.parts, self.n_inputs = wrapper, parts, n_inputs
+    def __init__(self, wrapper: Any, parts: list[Classifier], spans: list[slice]) -> None:
+        self.wrapper, self.parts, self.spans = wrapper, parts, spans
         self.classes_, self.scores_pairs = wrapper.classes_, False
         self.has_probabilities = all(part.has_probabilities for part in parts)
 
@@ -61,6 +61,9 @@ class OneVsRest(Adapter):
 def _adapter_of(operator: Any) -> Any:
     """An ensemble converts its parts without parsing them, so those come as they are."""
     given = operator.raw_operator
+    if isinstance(given, OneVsRestClassifier):
+        parts = list(map(Classifier, given.estimators_))
+        return OneVsRest(given, parts, [slice(None)] * len(parts))
     return given if isinstance(given, Adapter) else Classifier(given)
 
 
@@ -94,17 +97,16 @@ def convert_classifier(scope: Any, operator: Any, container: Any) -> None:
 
 def shape_one_vs_rest(operator: Any) -> None:
     shape_classifier(operator)
-    if operator.raw_operator.wrapper.multilabel_:
+    if _adapter_of(operator).wrapper.multilabel_:
         operator.outputs[0].type = Int64TensorType(operator.outputs[1].type.shape)
 
 
 def convert_one_vs_rest(scope: Any, operator: Any, container: Any) -> None:
-    classifier, graph = operator.raw_operator, _new_graph(scope, container)
-    parts, inputs = classifier.parts, iter(operator.inputs)
-    is_multilabel = classifier.wrapper.multilabel_
+    classifier, graph = _adapter_of(operator), _new_graph(scope, container)
+    parts, is_multilabel = classifier.parts, classifier.wrapper.multilabel_
     columns = [
-        _values(graph, list(islice(inputs, n_inputs)), part.estimator)
-        for part, n_inputs in zip(parts, classifier.n_inputs, strict=True)
+        _values(graph, operator.inputs[span], part.estimator)
+        for part, span in zip(parts, classifier.spans, strict=True)
     ]
     scores = (-columns[0]).beside(*columns) if len(parts) == 1 else columns[0].beside(*columns[1:])
     labels = scores.is_above(0.0) if is_multilabel else _labels(classifier, scores.argmax())

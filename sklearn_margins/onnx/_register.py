@@ -1,9 +1,12 @@
 """Tell skl2onnx which converter each estimator has, and how to see through the wrappers."""
 
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
-from skl2onnx import update_registered_converter, update_registered_parser
+from skl2onnx import get_model_alias, update_registered_converter, update_registered_parser
 from skl2onnx._parse import parse_sklearn, sklearn_parsers_map  # These have no public home.
+from skl2onnx.common._registration import get_converter, get_shape_calculator
 from sklearn.base import is_classifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
@@ -63,10 +66,17 @@ def register_converters() -> None:
     for wrapper, parser in parsers.items():
         _register(wrapper, _refuse_shape, _refuse, options="passthrough", parser=parser)
 
-    _register(
-        OneVsRest, converters.shape_one_vs_rest, converters.convert_one_vs_rest, options=_OPTIONS
+    shape, convert = converters.shape_one_vs_rest, converters.convert_one_vs_rest
+    _register(OneVsRest, shape, convert, options=_OPTIONS)
+    alias = get_model_alias(OneVsRestClassifier)
+    update_registered_converter(
+        OneVsRestClassifier,
+        alias,
+        get_shape_calculator(alias),
+        partial(_convert_unparsed_one_vs_rest, get_converter(alias)),
+        parser=_parse_one_vs_rest,
+        options=_OPTIONS,
     )
-    update_registered_parser(OneVsRestClassifier, _parse_one_vs_rest)
     update_registered_parser(Pipeline, _parse_pipeline)
 
 
@@ -108,9 +118,23 @@ def _parse_one_vs_rest(scope: Any, model: Any, inputs: Any, custom_parsers: Any 
         )
     own_inputs = [_transformed(scope, each.steps, inputs, custom_parsers) for each in subjects]
     parts = [Classifier(subject.model) for subject in subjects]
-    adapter, options = OneVsRest(model, parts, list(map(len, own_inputs))), scope.get_options(model)
-    inputs = [each for own in own_inputs for each in own]
-    return _parse_with(scope, [], adapter, options, inputs, custom_parsers)
+    spans = [slice(*ends) for ends in pairwise(accumulate(map(len, own_inputs), initial=0))]
+    adapter, inputs = OneVsRest(model, parts, spans), [each for own in own_inputs for each in own]
+    return _parse_with(scope, [], adapter, scope.get_options(model), inputs, custom_parsers)
+
+
+def _convert_unparsed_one_vs_rest(theirs: Any, scope: Any, operator: Any, container: Any) -> None:
+    """It is another library's, or else a part of an ensemble, which has no room for steps."""
+    parts = operator.raw_operator.estimators_
+    if all(isinstance(part, _CLASSIFIERS) for part in parts):
+        converters.convert_one_vs_rest(scope, operator, container)
+    elif any(isinstance(Subject(part).model, _CLASSIFIERS) for part in parts):
+        raise ValueError(
+            "Inside an ensemble, a OneVsRestClassifier can be converted only if it holds the "
+            "classifier itself. Put any Pipeline or search around the ensemble."
+        )
+    else:
+        theirs(scope, operator, container)
 
 
 def _parse_bounded_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:

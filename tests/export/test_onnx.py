@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, load_iris
 from sklearn.ensemble import VotingClassifier
@@ -305,6 +306,41 @@ def test_one_vs_rest(part, n_classes):
     model = OneVsRestClassifier(part).fit(X, y)
     assert_converts(model, new)
     assert_array_equal(run(model, new.astype(np.float32))[0], model.predict(new))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_one_vs_rest_inside_an_ensemble(n_classes):
+    X, y, new = problem(n_classes)
+    model = CalibratedClassifierCV(OneVsRestClassifier(svm.SVC()), cv=2).fit(X, y)
+    labels, chances = run(model, new.astype(np.float32), zipmap=False)
+    assert_array_equal(labels, model.predict(new))
+    assert_allclose(chances, model.predict_proba(new), atol=1e-5)
+    model.set_params(estimator__estimator=scaled(svm.SVC())).fit(X, y)
+    with pytest.raises(ValueError, match="around the ensemble"):
+        run(model, new.astype(np.float32))
+    model = scaled(model.set_params(estimator__estimator=svm.SVC())).fit(X, y)
+    assert_array_equal(run(model, new.astype(np.float32))[0], model.predict(new))
+
+
+def test_one_vs_rest_of_searches_on_the_columns_of_a_table():
+    X, y, new = problem(3)
+    X, new = (pd.DataFrame(each, columns=list("abcd")) for each in (X, new))
+    assert_converts(OneVsRestClassifier(GridSearchCV(svm.SVC(), {"C": [1, 9]})).fit(X, y), new)
+
+
+def test_multilabel_probabilities_with_the_default_options():
+    X, y, new = problem(3)
+    model = OneVsRestClassifier(svm.SVC(probability=True)).fit(X, np.c_[y > 0, X[:, 2] > 1])
+    labels, dicts = run(model, new)
+    assert_array_equal(labels, model.predict(new))
+    assert_allclose(pd.DataFrame(dicts), model.predict_proba(new), atol=1e-6)
+
+
+def test_probabilities_from_float64_as_columns():
+    X, y, new = problem(3)
+    model = svm.SVC(probability=True).fit(X, y)
+    _, *columns = run(model, new, zipmap="columns")
+    assert_allclose(np.column_stack(columns), model.predict_proba(new), atol=1e-9)
 
 
 def test_one_vs_rest_of_another_library_keeps_its_converter():
