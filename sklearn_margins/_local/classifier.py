@@ -255,7 +255,7 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
     def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on X and y. For a Dask collection, the workers compute it."""
         if not is_collection(X):
-            return float(super().score(X, *together_in_memory(OWNER, y, sample_weight)))
+            return float(super().score(*together_in_memory(OWNER, X, y, sample_weight)))
         from .on_dask import accuracy
 
         predict = partial(_answer_block, partial(_labels, self._model, self.classes_))
@@ -311,7 +311,7 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
 
     def _read(self, X: Data, y: Any, sample_weight: Any) -> TrainingSamples:
         if not is_collection(X):
-            y, sample_weight = together_in_memory(OWNER, y, sample_weight)
+            X, y, sample_weight = together_in_memory(OWNER, X, y, sample_weight)
             return InMemory(Block.read(validate_data(self, X, **NUMERIC), y, sample_weight))
         from .on_dask import OnDask
 

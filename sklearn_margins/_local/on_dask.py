@@ -119,6 +119,8 @@ def accuracy(predict: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any) 
     """``predict`` takes one block of X."""
     _, parts = _align(X, y, sample_weight)
     right, total = np.sum(map_blocks(partial(_count_right, predict), parts), axis=0)
+    if not total:
+        raise ValueError("sample_weight is zero for every sample. Give at least one a weight.")
     return float(right / total)
 
 

@@ -18,10 +18,16 @@ from .threads import thread_pool
 # Making one array of a collection holds its blocks, their concatenation, and a float64 copy. A
 # sparse matrix holds each value's column too.
 _BYTES_PER_VALUE, _BYTES_PER_SPARSE_VALUE = 24, 36
+# The key of the store behind a shuffle on disk starts so. Dask's other shuffles keep one order.
+_DISK_SHUFFLE = "zpartd-"
 
 
 def is_collection(X: Any) -> bool:
     return hasattr(type(X), "to_delayed")
+
+
+def _is_frame(value: Any) -> bool:
+    return is_collection(value) and not _is_array(value)
 
 
 def _is_array(collection: Any) -> bool:
@@ -49,15 +55,41 @@ def row_blocks(*values: Any) -> list[list[Any]]:
     Optimised one by one, X and y would each get their own copy of a join, and their partitions
     might be merged differently. So data frames are simplified as one, and nothing else is touched.
     """
-    collections = [value for value in values if is_collection(value)]
-    if any(map(_is_array, collections)) or len({each.npartitions for each in collections}) != 1:
-        blocks: Iterator[list[Any]] = map(_blocks_as_they_are, collections)
+    frames = [value for value in values if _is_frame(value)]
+    if len({frame.npartitions for frame in frames}) == 1:
+        of_frames = _blocks_of_used_columns(frames)
     else:
-        blocks = _blocks_of_used_columns(collections)
-    return [next(blocks) if is_collection(value) else [] for value in values]
+        of_frames = map(_blocks_as_they_are, frames)
+    blocks = [
+        next(of_frames) if _is_frame(value) else _blocks_as_they_are(value) for value in values
+    ]
+    with_rows = [own for value, own in zip(values, blocks, strict=True) if _has_rows(value)]
+    if len(with_rows) > max(len(frames), 1):
+        _refuse_if_shuffled_apart(with_rows)
+    return blocks
+
+
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def _refuse_if_shuffled_apart(blocks: list[list[Any]]) -> None:
+    """An array that is made from a data frame gets its own copy of any shuffle, or its result."""
+    graphs = [own[0].dask if own else () for own in blocks]
+    shuffles = {frozenset(key for key in graph if _DISK_SHUFFLE in str(key)) for graph in graphs}
+    if len(shuffles) > 1:
+        raise ValueError(
+            "The rows of X and y, or of the weights or groups, may not match. One comes from a "
+            "join, sort or shuffle in Dask, which gives another order each time, and another was "
+            "computed or made an array apart from it, perhaps by a Pipeline's step. Pass them all "
+            "as columns of one Dask data frame, using make_bounded_pipeline for any steps, or "
+            "take them from table.persist()."
+        )
 
 
 def _blocks_as_they_are(X: Any) -> list[Any]:
+    if not is_collection(X):
+        return []
     if not _is_array(X):
         return list(X.to_delayed(optimize_graph=False))
     whole_rows = {axis: -1 for axis in range(1, X.ndim) if X.numblocks[axis] > 1}

@@ -107,9 +107,9 @@ def grow_tree(X: Data, n_cells: float, overlap: float, random: np.random.Generat
         checkpoint()
         level, n_parts = None, round(len(node.counting) / per_cell)
         if n_parts > 1:
-            is_used = ~_drowning_columns(counting[node.counting])
-            direction = _leading_direction(steering[node.steering], is_used, random)
-            heights = _heights(counting[node.counting], direction)
+            own = counting[node.counting]
+            direction = _leading_direction(steering[node.steering], ~_drowning_columns(own), random)
+            heights = _heights(own, direction)
             level = _choose_level(heights, n_parts // 2 / n_parts)
         if level is None:
             contents.append(_LEAF - (len(contents) - len(levels)))

@@ -1,6 +1,7 @@
 """Wherever the package takes Dask collections, each row stays with its label, weight and group."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_margins as sm
@@ -43,6 +45,11 @@ def restless(table=TABLE):
         return rows[columns].reset_index(drop=True)
 
     return dd.from_map(read, range(3), meta=table[:0])
+
+
+def joined():
+    other = dd.from_pandas(pd.DataFrame({"group": range(50), "z": 0.0}), npartitions=3)
+    return dd.from_pandas(TABLE, npartitions=4).merge(other, on="group", broadcast=False)
 
 
 def local():
@@ -98,6 +105,82 @@ def test_compare_bounds():
     lazy = restless()
     table = sm.compare_bounds(svm.SVC(), lazy[COLUMNS], lazy.label, groups=lazy.group, cv=2)
     assert table["cv_error"][0] < 0.05
+
+
+def test_a_stream():
+    lazy, model = restless(), sm.KernelPerceptronClassifier(random_state=0)
+    model.partial_fit(lazy[COLUMNS], lazy.label, classes=[0, 1])
+    assert model.score(TABLE[COLUMNS], y) > 0.9
+
+
+def test_the_errors_of_draws():
+    model = sm.BayesPointClassifier(noise=1.0).fit(TABLE[COLUMNS][:100], y[:100])
+    lazy, draws = restless(), model.sample_posterior(5, random_state=0)
+    assert draws.errors(lazy[COLUMNS], lazy.label).max() < 0.2
+
+
+def test_a_certified_threshold_predicts_on_a_collection():
+    lazy = restless()
+    model = sm.CertifiedClassifier(local(), metric="recall", target=0.8, random_state=0)
+    model.fit(lazy[COLUMNS], lazy.label)
+    found = model.predict(dd.from_pandas(TABLE[COLUMNS], npartitions=3))
+    assert_array_equal(found, model.predict(TABLE[COLUMNS]))
+
+
+@pytest.mark.parametrize("model", [svm.SVC(), local()], ids=["exact", "cells"])
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda table: (table[COLUMNS].to_dask_array(), table.label.to_dask_array()),
+        lambda table: (table[COLUMNS], table.label.to_dask_array(lengths=True)),
+        lambda table: (table[COLUMNS], table.label.compute()),
+        lambda table: (table[COLUMNS].compute(), table.label),
+    ],
+    ids=["arrays", "y an array", "y in memory", "X in memory"],
+)
+def test_what_was_taken_from_a_join_separately_is_refused_unless_it_is_persisted(take, model):
+    model.fit(*take(joined().persist()))
+    assert model.score(*take(joined().persist())) > 0.95
+    for method in model.fit, model.score, partial(sm.neg_error, model):
+        with pytest.raises(ValueError, match=r"table\.persist\(\)"):
+            method(*take(joined()))
+
+
+def test_a_plain_pipeline_is_refused_on_a_join_and_a_bounded_one_is_right():
+    table, steps = joined(), (StandardScaler(), svm.SVC())
+    with pytest.raises(ValueError, match="make_bounded_pipeline"):
+        make_pipeline(*steps).fit(table[COLUMNS], table.label)
+    model = sm.make_bounded_pipeline(*steps).fit(table[COLUMNS], table.label)
+    assert model.score(TABLE[COLUMNS], y) > 0.95
+
+
+@pytest.mark.parametrize("model", [svm.SVC(), local()], ids=["exact", "cells"])
+def test_a_join_is_fitted_by_its_columns_or_by_slices_of_one_array(model):
+    table = joined()
+    array = table[[*COLUMNS, "label"]].to_dask_array(lengths=True)
+    with dask.config.set(scheduler="threads"):
+        assert model.fit(table[COLUMNS], table.label).score(TABLE[COLUMNS], y) > 0.95
+        assert model.fit(array[:, :2], array[:, 2]).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("labels", [y, da.from_array(y, 250)], ids=["in memory", "array"])
+def test_unused_columns_are_not_read_beside_labels_from_elsewhere(labels):
+    asked = set()
+
+    def read(start, columns=None):
+        asked.update(columns or TABLE)
+        return TABLE[start : start + 200][columns or list(TABLE)]
+
+    table = dd.from_map(read, [0, 200, 400], meta=TABLE[:0])
+    assert local().fit(table[COLUMNS], labels).score(table[COLUMNS], labels) > 0.95
+    assert asked == set(COLUMNS)
+
+
+def test_a_score_needs_some_weight():
+    model, lazy, weights = local().fit(X, y), da.from_array(X, (200, 2)), np.arange(600) // 200
+    assert model.score(lazy, y, weights) == pytest.approx(model.score(X, y, weights))
+    with pytest.raises(ValueError, match="zero for every sample"):
+        model.score(lazy, y, 0 * weights)
 
 
 @pytest.mark.parametrize("step", ["join", "sort", "filter"])
