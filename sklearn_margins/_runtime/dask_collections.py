@@ -91,10 +91,21 @@ def _blocks_as_they_are(X: Any) -> list[Any]:
     if not is_collection(X):
         return []
     if not _is_array(X):
-        return list(X.to_delayed(optimize_graph=False))
+        return _partitions(X)
     whole_rows = {axis: -1 for axis in range(1, X.ndim) if X.numblocks[axis] > 1}
     X = X.rechunk(whole_rows) if whole_rows else X
     return list(X.to_delayed(optimize_graph=False).ravel())
+
+
+def _partitions(frame: Any) -> list[Any]:
+    """In Dask 2024, ``to_delayed`` optimises a data frame even when it is told not to."""
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+
+    keys = frame.__dask_keys__()
+    layer = f"partitions-{keys[0][0]}"
+    graph = HighLevelGraph.from_collections(layer, frame.__dask_graph__())
+    return [Delayed(key, graph, layer=layer) for key in keys]
 
 
 def _blocks_of_used_columns(frames: list[Any]) -> Iterator[list[Any]]:
@@ -102,7 +113,7 @@ def _blocks_of_used_columns(frames: list[Any]) -> Iterator[list[Any]]:
 
     by_position = {"align_dataframes": False, "clear_divisions": True, "enforce_metadata": False}
     together = dd.map_partitions(_as_tuple, *frames, meta=(None, object), **by_position)
-    blocks = together.simplify().to_delayed(optimize_graph=False)
+    blocks = _partitions(together.simplify())
     for place in range(len(frames)):
         yield [block[place] for block in blocks]
 
