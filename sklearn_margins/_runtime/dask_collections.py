@@ -5,6 +5,7 @@ values that belong row by row, such as X and y, must always come from one comput
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -113,9 +114,18 @@ def _blocks_of_used_columns(frames: list[Any]) -> Iterator[list[Any]]:
 
     by_position = {"align_dataframes": False, "clear_divisions": True, "enforce_metadata": False}
     together = dd.map_partitions(_as_tuple, *frames, meta=(None, object), **by_position)
-    blocks = _partitions(together.simplify())
+    simplified = together.simplify()
+    # To drop rows or columns early for y alone, Dask may make a second copy of a join or a read.
+    has_copies = _count_steps(simplified) - _count_steps(together)
+    blocks = _partitions(together if has_copies else simplified)
     for place in range(len(frames)):
         yield [block[place] for block in blocks]
+
+
+def _count_steps(frame: Any) -> Counter[str]:
+    """Those of each kind, apart from the selection of columns."""
+    kinds = (type(step).__name__ for step in frame.expr.walk())
+    return Counter(kind for kind in kinds if kind != "Projection")
 
 
 def _as_tuple(*partitions: Any) -> tuple[Any, ...]:

@@ -195,6 +195,14 @@ def test_columns_of_a_shuffled_table_are_not_optimised_apart(step):
             assert_array_equal(2 * samples.a, found)
 
 
+def test_a_filter_is_not_moved_before_the_join_for_y_alone():
+    table = joined()
+    table = table[table.weight > 0]
+    samples = table.map_partitions(lambda rows: rows[COLUMNS])
+    samples, found = together_in_memory("test", samples, table.a)
+    assert_array_equal(samples.a, found)
+
+
 def test_setup_samples_keep_their_positions_when_the_rows_move(monkeypatch):
     seen, pack, draw = {}, on_dask._pack, on_dask.OnDask.draw
 
