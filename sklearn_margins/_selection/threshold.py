@@ -28,8 +28,8 @@ _FLOAT32_ERROR, _OWN_ROUNDING_ERRORS = 5e-7, 64
 # A threshold lies this far into a gap between scores. An irrational share keeps it off the scores
 # that lie on a lattice, such as shares of votes, and that these samples happen to lack.
 _SHARE_OF_GAP = 1 / (2 * math.pi)
-# Below the lowest score, the gap is taken to be so many tolerances wide.
-_LAST_GAP = 64
+# A gap counts as at most so many tolerances wide. Going further would cost the other class dearly.
+_WIDEST_GAP = 64
 _LARGEST_SCORE = np.finfo(np.float64).max / 4
 # A target precision is tested at no more than this many thresholds.
 _MOST_CANDIDATES = 200
@@ -66,9 +66,9 @@ class Rounding(NamedTuple):
     def below(self, score: float, scores: Floats) -> float:
         """A threshold below this score and all that tie with it, inside the gap to the next."""
         score = float(np.clip(np.float64(score), -_LARGEST_SCORE, _LARGEST_SCORE))
-        top = score - self.tolerance(score)
-        lower = scores[(scores < top) & (scores > -_LARGEST_SCORE)]
-        gap = top - float(lower.max()) if len(lower) else _LAST_GAP * self.tolerance(score)
+        tolerance = self.tolerance(score)
+        top = score - tolerance
+        gap = top - float(scores[scores < top].max(initial=top - _WIDEST_GAP * tolerance))
         return top - _SHARE_OF_GAP * gap
 
 

@@ -87,7 +87,7 @@ def test_the_chosen_noise_and_gamma_have_about_the_most_evidence():
     ]
     assert model.log_evidence_ > max(other.log_evidence_ for other in others) - 0.3
     assert np.log2(model.noise_).is_integer()
-    assert "evidence" in model._record.provenance.caveats[0].cause
+    assert model._record.provenance.gamma_share < 2**-23
 
 
 def test_leave_one_out_error_is_close_to_brute_force():

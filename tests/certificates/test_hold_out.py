@@ -138,8 +138,7 @@ def test_the_threshold_is_the_order_statistic(metric, pos_label):
     most_missed = max(k for k in range(len(own)) if binom.cdf(k, len(own), 0.1) <= 0.05)
     assert np.sum(model.predict(own) != protected) == most_missed
     leads = np.sort(model.decision_function(own) * (1 if protected else -1))
-    missed, found = leads[most_missed - 1 : most_missed + 1]
-    assert 0.1 < found / (found - missed) < 0.3
+    assert 1e-5 < leads[most_missed] / np.ptp(leads) < 2e-3
     assert_array_equal(model.decision_function(X_NEW) > 0, model.predict(X_NEW))
 
     assert (model.certificate_.bound, model.certificate_.rigorous) == (0.9, True)
