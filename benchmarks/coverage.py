@@ -248,13 +248,12 @@ def default_gamma(rng):
 
 def balanced_weights(rng):
     yield from _read_from_samples(rng, np.array([0.25, 0.25, 0.25, 0.2, 0.05]), "balanced")
-    X, y = draw(rng, 300, FLIP)
-    svm = sm.MaxMarginSVC(class_weight="balanced")
-    for title, model in (
-        ("SVM behind a scaler", sm.make_bounded_pipeline(StandardScaler(), svm)),
-        ("SVM in cells", sm.LocalClassifier(svm, 100, random_state=int(rng.integers(2**31)))),
+    svm, seed = sm.MaxMarginSVC(C=100, class_weight="balanced"), int(rng.integers(2**31))
+    for title, model, flip in (
+        ("SVM behind a scaler", sm.make_bounded_pipeline(StandardScaler(), svm), FLIP),
+        ("SVM in cells", sm.LocalClassifier(svm, 100, random_state=seed), 0.0),
     ):
-        risk = true_risk(model.fit(X, y), FLIP)
+        risk = true_risk(model.fit(*draw(rng, 300, flip)), flip)
         yield f"certify, {title}", risk, certified(model)
 
 
