@@ -327,7 +327,8 @@ def _has_preset_columns(step: Any) -> bool:
 
 def _ignores_rows(step: Any) -> bool:
     if type(step) in (RBFSampler, KernelFeatureMap):
-        return step.gamma != "scale"
+        # A feature map that looked at the rows and stayed at the origin is the fixed map.
+        return step.gamma != "scale" and not np.any(getattr(step, "center_", 0))
     if hasattr(step, "fit_resample") or not hasattr(step, "__sklearn_tags__"):
         return False
     return type(step) in _SHAPE_ONLY or not get_tags(step).requires_fit

@@ -119,7 +119,16 @@ def _plan_training(
     weights = read_weights(options, data, len(problems))
     solver = choose_solver(options, *signs.shape)
     surveyed = surveyed_samples(len(labels), whole=solver != "perceptron")
-    training = Training(options, solver, labels, signs, weights.counts, weights.distinct, surveyed)
+    training = Training(
+        options,
+        solver,
+        labels,
+        signs,
+        weights.counts,
+        weights.distinct,
+        weights.originals,
+        surveyed,
+    )
     return training, weights
 
 

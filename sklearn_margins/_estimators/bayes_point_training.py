@@ -12,6 +12,7 @@ from .._runtime.cluster import distribute
 from .._runtime.memory import affordable, require_memory
 from .._runtime.progress import Progress
 from .._solvers.bayes_point import perceptrons
+from .._solvers.bayes_point.calibration import held_out_scores
 from .._solvers.bayes_point.dense import (
     Centre,
     DenseTask,
@@ -52,6 +53,7 @@ class Training:
     signs: Floats  #: problems × samples
     weights: Floats
     distinct: DistinctSamples | None  #: what chooses the noise; None for the samples as they are
+    originals: Indices | None  #: equal for the copies of a sample, as in ``Weights``
     #: The samples whose whole matrix is held. If they are not all, they only answer side questions.
     surveyed: Indices
     #: The prior's scale, if setup samples have fixed it. Otherwise the surveyed samples set it.
@@ -73,6 +75,7 @@ class Training:
             signs=self.signs[:, samples],
             weights=self.weights[samples],
             distinct=distinct,
+            originals=None if self.originals is None else self.originals[samples],
             surveyed=np.arange(len(samples)),
         )
 
@@ -148,6 +151,7 @@ class Training:
             gram=self.with_intercept(gram, scale),
             signs=self.signs,
             weights=self.weights,
+            originals=self.originals,
             noise=self.noise or 0.0,
             max_epochs=self.options.max_iter,
             cache_bytes=max(self.options.cache_bytes - gram.n_bytes, 0),
@@ -191,8 +195,11 @@ class Training:
     def _find_centres(self, task: DenseTask, kernel: Kernel, at_once: int) -> Centres:
         task, problems = _guard_against_gross_errors(task, kernel), enumerate(self.signs)
         centres = distribute(find_centre, task, problems, at_once, task.progress.report)
-        cavities = [centre.approximation.cavities for centre in centres if centre.approximation]
-        held_out = self.signs * [cavity.mean for cavity in cavities]
+        fits = [centre.approximation for centre in centres if centre.approximation]
+        variances = task.matrix.diagonal()
+        held_out = self.signs * [
+            held_out_scores(fit, task.weights, self.originals, variances) for fit in fits
+        ]
         return Centres(task.prior_scale, centres, held_out.T, np.arange(len(task.weights)))
 
 

@@ -1,12 +1,16 @@
 """What sample weights, class weights and repeated samples mean to the Bayes point."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import entr
 
 from .._fitted.signatures import are_same_rows, exact_digest
-from .._runtime.arrays import Floats, Indices
+from .._kernels.columns import UsedColumns
+from .._runtime.arrays import Data, Floats, Indices
+from .._solvers.bayes_point.calibration import OBSERVED
 from .._solvers.bayes_point.search import DistinctSamples
 from .options import BayesPointOptions
 from .training_set import TrainingSet
@@ -17,23 +21,31 @@ _LEAST_SHARE_OF_COPIES = 0.1
 # were seen (Good and Turing's estimate), as with a few discrete features. The repeats are then
 # real observations. A bootstrap sample, at 58%, is above the limit.
 _LEAST_SHARE_OF_SINGLES = 0.5
+# But weights above 1 leave no singles either. So each feature must also have at most so many
+# values, and their entropies over the n distinct samples must sum to at most this times ln n. The
+# sum is ln n if the samples hold every combination of the values, and more with one-hot columns.
+_MOST_VALUES, _MOST_ENTROPY = 32, 1.75
 
 
 class Weights(NamedTuple):
     counts: Floats  #: how many times each sample is counted
     offsets: Floats  #: what the class weights add to each problem's log odds
     distinct: DistinctSamples | None  #: what chooses the noise; None for the samples as they are
+    #: The position of the sample that each is a copy of, or ``OBSERVED`` if its weight counts real
+    #: observations. None if that goes for nearly all.
+    originals: Indices | None
     #: Whether large sample weights choose the noise as that many observations would.
     copies_are_evidence: bool
 
 
 def read_weights(options: BayesPointOptions, data: TrainingSet, n_problems: int) -> Weights:
     counts, offsets = _counts_and_offsets(options, data, n_problems)
+    copies = _find_copies(data, counts, options.unresolved_kernel.is_precomputed)
+    originals, distinct = copies or (None, None)
     if options.noise != "auto" or options.solver == "perceptron":
-        return Weights(counts, offsets, None, False)
-    distinct = _distinct_samples(options, data, counts)
+        return Weights(counts, offsets, None, originals, False)
     weights_are_copies = np.maximum(counts - 1, 0).sum() >= _LEAST_SHARE_OF_COPIES * counts.sum()
-    return Weights(counts, offsets, distinct, bool(distinct is None and weights_are_copies))
+    return Weights(counts, offsets, distinct, originals, bool(not copies and weights_are_copies))
 
 
 def _counts_and_offsets(
@@ -50,28 +62,62 @@ def _counts_and_offsets(
     return counts, np.diff(logs) if n_problems == 1 else logs - logs.mean()
 
 
-def _distinct_samples(
-    options: BayesPointOptions, data: TrainingSet, counts: Floats
-) -> DistinctSamples | None:
-    """None where copies are few, or are real observations.
+def _find_copies(
+    data: TrainingSet, counts: Floats, precomputed: bool
+) -> tuple[Indices, DistinctSamples] | None:
+    """``Weights.originals`` and ``distinct``. None where copies are few, or are real observations.
 
     Copies come from weights that express importance, from oversampling or from a bootstrap. They
-    always agree, which says nothing about the noise. A weight of k and k repeats are treated alike.
+    always agree, which says nothing about the noise.
     """
-    originals = _originals(data, options.unresolved_kernel.is_precomputed)
+    originals, positions = _originals(data, precomputed), np.arange(len(counts))
+    could_be_observations = _could_be_counts(counts, originals, data.labels)
+    times_seen = np.bincount(originals, counts if could_be_observations else None)
+    # Equal samples with different labels were observed separately, and show the noise directly.
+    is_observed = np.isin(originals, originals[data.labels != data.labels[originals]])
+    if _has_features(data, precomputed) and _recur_by_chance(data.X, times_seen):
+        is_observed[:] = True
+    originals[is_observed] = positions[is_observed]
     totals = np.bincount(originals, counts, len(counts))
     distinct = np.minimum(totals, 1.0)
-    # Equal samples with different labels were observed separately, and show the noise directly.
-    disputed = np.isin(originals, originals[data.labels != data.labels[originals]])
-    distinct[disputed] = counts[disputed]
+    if could_be_observations:
+        distinct[is_observed], originals[is_observed] = counts[is_observed], OBSERVED
     if distinct.sum() > (1 - _LEAST_SHARE_OF_COPIES) * counts.sum():
         return None
-    could_be_observations = (counts == np.round(counts)).all()
-    if could_be_observations and np.mean(totals[totals > 0] == 1) < _LEAST_SHARE_OF_SINGLES:
-        return None
     # One sample of enormous weight must not raise the noise until it drowns all the others.
-    mean_copies = np.minimum(totals, distinct.sum()).sum() / distinct.sum()
-    return DistinctSamples(distinct, max(float(mean_copies), 1.0))
+    most = distinct.sum() * max(np.median(totals[totals > 0]), 1.0)
+    mean_copies = np.minimum(totals, most).sum() / distinct.sum()
+    return originals, DistinctSamples(distinct, max(float(mean_copies), 1.0))
+
+
+def _could_be_counts(counts: Floats, originals: Indices, labels: Indices) -> bool:
+    """Counts are whole, and a table of them has no need to list a sample and its label twice."""
+    is_multiple = counts > 1
+    n_different = len(np.unique((originals * (labels.max() + 1) + labels)[is_multiple]))
+    is_table = n_different >= (1 - _LEAST_SHARE_OF_COPIES) * np.count_nonzero(is_multiple)
+    return bool(is_table and (counts == np.round(counts)).all())
+
+
+def _recur_by_chance(X: Data, times_seen: Floats | Indices) -> bool:
+    """Whether most distinct samples are repeated, and the features allow few others."""
+    distinct = np.flatnonzero(times_seen)
+    times = times_seen[distinct]
+    once = times.min() if np.ptp(times) else 1  # the whole set may have been copied
+    if np.mean(times == once) >= _LEAST_SHARE_OF_SINGLES:
+        return False
+    columns, entropy = sp.csc_array(UsedColumns.of(X).narrow(X)[distinct]), 0.0
+    columns.eliminate_zeros()
+    for start, stop in pairwise(np.unique(columns.indptr)):
+        sizes = np.unique(columns.data[start:stop], return_counts=True)[1]
+        entropy += entr(np.append(sizes, len(distinct) - sizes.sum()) / len(distinct)).sum()
+        if len(sizes) > _MOST_VALUES or entropy > _MOST_ENTROPY * np.log(len(distinct)):
+            return False
+    return True
+
+
+def _has_features(data: TrainingSet, precomputed: bool) -> bool:
+    is_dense = isinstance(data.X, np.ndarray) and data.X.dtype.kind == "f" and data.X.ndim == 2
+    return not precomputed and (is_dense or sp.issparse(data.X))
 
 
 def _originals(data: TrainingSet, precomputed: bool) -> Indices:
@@ -81,8 +127,7 @@ def _originals(data: TrainingSet, precomputed: bool) -> Indices:
     starts = np.append(True, ~are_same_rows(signatures[1:], signatures[:-1]))
     originals = np.empty(len(order), np.int64)
     originals[order] = order[starts][np.cumsum(starts) - 1]
-    numeric = sp.issparse(data.X) or (isinstance(data.X, np.ndarray) and data.X.dtype.kind == "f")
-    if precomputed or not numeric:
+    if not _has_features(data, precomputed):
         return originals
     # Far from the origin, different samples share a signature, so their values are compared.
     first_with: dict[bytes, int] = {}

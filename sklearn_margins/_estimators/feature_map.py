@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
 from typing import Any, ClassVar, Self
 
@@ -42,7 +43,8 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
     kernel : {"rbf", "poly"}, default="rbf"
         "poly" gives (γ x·z + coef0)^degree exactly. "rbf" gives
         exp(-γ‖x‖²) exp(-γ‖z‖²) Σ (2γ x·z)ʲ / j! over j = 0, ..., degree. That is close to
-        exp(-γ‖x - z‖²) where 2γ‖x‖² and 2γ‖z‖² are well below `degree`, so centre the data.
+        exp(-γ‖x - z‖²) where 2γ‖x‖² and 2γ‖z‖² are well below `degree`. Here x and z are measured
+        from ``center_``, which leaves the RBF kernel as it is.
     degree : int, default=3
         The highest degree of a monomial, from 0 to 170.
     gamma : {"scale", "auto"} or float, default="scale"
@@ -58,6 +60,10 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
     ----------
     gamma_ : float
         The value of γ in use.
+    center_ : ndarray of shape (n_features_in_,)
+        The point that is subtracted from each sample. For "rbf" it is the mean of X, unless
+        ``gamma`` is fixed and the origin keeps at least half of the kernel at a typical sample.
+        It is then 0, as it always is for "poly".
     n_output_features_ : int
         The number of output columns.
     n_features_in_ : int
@@ -88,6 +94,8 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
         "coef0": rules.real(),
         "max_output_mb": rules.POSITIVE,
     }
+    #: None stands for the origin.
+    _mean: Floats | None = None
 
     def __init__(
         self,
@@ -105,12 +113,12 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
         self.max_output_mb = max_output_mb
 
     def fit(self, X: Data, y: Any = None) -> Self:
-        """Settle γ and the weight of each monomial.
+        """Settle γ, the centre and the weight of each monomial.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples. The features depend on their values only with ``gamma="scale"``.
+            The samples. The features depend on them only through ``gamma_`` and ``center_``.
         y : None
             Ignored.
 
@@ -135,9 +143,12 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
             self._lowest_degree = self._degree if homogeneous else 0
             self._weights = self._monomial_weights()
             self.n_output_features_ = len(self._weights)
-            if self._is_rbf:
-                self._warn_if_series_is_short(X)
+            self._mean = self._choose_mean(X) if self._is_rbf else None
         return self
+
+    @property
+    def center_(self) -> Floats:
+        return np.zeros(self.n_features_in_) if self._mean is None else self._mean.copy()
 
     def transform(self, X: Data) -> Floats:
         """Map samples to the kernel's feature space.
@@ -156,9 +167,8 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
         X = read_samples(self, X, Kernel(self.kernel), reset=False)
         self._check_output_size(X.shape[0], self.n_output_features_)
         features = np.empty((X.shape[0], self.n_output_features_))
-        batch_size = _VALUES_PER_BATCH // max(self._n_monomials, X.shape[1])
-        for batch in spans(X.shape[0], batch_size):
-            features[batch] = self._map_rows(X[batch].toarray() if sp.issparse(X) else X[batch])
+        for batch, rows in self._batches(X):
+            features[batch] = self._map_rows(rows)
         return features
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
@@ -172,7 +182,7 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_output_features_,)
-            The names, which leave out the weights and the RBF kernel's factor exp(-γ‖x‖²).
+            The names, which leave out ``center_``, the weights and the factor exp(-γ‖x‖²).
         """
         inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         # PolynomialFeatures's own names need a table of n_output_features × n_features powers.
@@ -196,17 +206,37 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
     def _n_monomials(self) -> int:
         return math.comb(self.n_features_in_ + self._degree, self._degree)
 
-    def _warn_if_series_is_short(self, X: Data) -> None:
-        """The features of x have the squared length P(Poisson(2γ‖x‖²) ≤ degree)."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            kept = pdtr(self._degree, 2 * self.gamma_ * np.median(row_norms(X, squared=True)))
+    def _choose_mean(self, X: Data) -> Floats | None:
+        """The mean of X, or None to expand about the origin. Warns if neither will do.
+
+        With a fixed gamma the origin is kept where it will do, since a map that has learnt nothing
+        leaves the bounds rigorous.
+        """
+        mean, kept = None, self._kept_share(X, 0.0)
+        if self.gamma == "scale" or kept < _LEAST_KEPT_SHARE:
+            with np.errstate(over="ignore", invalid="ignore"):
+                candidate = np.ravel(X.mean(axis=0))
+            if (about_mean := self._kept_share(X, candidate)) > kept or self.gamma == "scale":
+                mean, kept = candidate, about_mean
         if kept < _LEAST_KEPT_SHARE:
             warnings.warn(
                 f"The series of degree {self._degree} keeps only {kept:.0%} of the RBF kernel at a "
-                "typical row, which lies too far from the origin. Centre the features, for example "
-                "with StandardScaler in a Pipeline, raise degree, or lower gamma.",
+                "typical row, since the samples lie too far apart. Raise degree, lower gamma, or "
+                "use gamma='scale'.",
                 stacklevel=3,
             )
+        return mean
+
+    def _kept_share(self, X: Data, centre: Floats | float) -> float:
+        """The features of x have the squared length P(Poisson(2γ‖x − centre‖²) ≤ degree)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = [row_norms(rows - centre, squared=True) for _, rows in self._batches(X)]
+            return float(pdtr(self._degree, 2 * self.gamma_ * np.median(np.concatenate(squares))))
+
+    def _batches(self, X: Data) -> Iterator[tuple[slice, Floats]]:
+        """Dense runs of rows, whose monomials take little memory."""
+        for batch in spans(X.shape[0], _VALUES_PER_BATCH // max(self._n_monomials, X.shape[1])):
+            yield batch, X[batch].toarray() if sp.issparse(X) else X[batch]
 
     def _check_output_size(self, n_rows: int, n_columns: int) -> None:
         n_bytes = 8 * n_rows * n_columns
@@ -235,7 +265,9 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
 
     def _map_rows(self, X: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled = X * math.sqrt(2 * self.gamma_ if self._is_rbf else self.gamma_)
+            scaled = (X - self.center_) * math.sqrt(
+                2 * self.gamma_ if self._is_rbf else self.gamma_
+            )
             if self._is_rbf:
                 envelope = np.exp(-np.square(scaled).sum(axis=1) / 2)
                 # Where the envelope underflows, so do the features; the powers could overflow.

@@ -73,7 +73,7 @@ class SvcOptions(SvmOptions, ClassifierOptions):
 
 @dataclass(frozen=True)
 class PerceptronOptions(ClassifierOptions):
-    noise: float
+    noise: float | str
     learning_rate: float
     normalize_updates: bool
     target_margin: float

@@ -59,10 +59,11 @@ class KernelPerceptronClassifier(KernelClassifier):
     fit_intercept : bool, default=True
         Whether f has a constant term. It is learnt as the weight of one more feature that is always
         1, which adds 1 to the kernel.
-    noise : float, default=0.0
-        A number that is added to the diagonal of the training samples' kernel matrix. It makes any
-        data separable, so that the perceptron converges. If the classes overlap, try a value near
-        k(x, x), which is 1 for the RBF kernel.
+    noise : "auto" or float, default="auto"
+        What is added to the diagonal of the training samples' kernel matrix. It makes any data
+        separable, so that the perceptron converges. "auto" adds a tenth of each sample's k(x, x),
+        and a number is added as it is. With 0 this is the classical perceptron, which converges
+        only once ``predict`` gets every training sample right.
     learning_rate : float, default=1.0
         The size of an update. Within one call of ``fit`` it only scales f, and changes no
         prediction.
@@ -145,7 +146,7 @@ class KernelPerceptronClassifier(KernelClassifier):
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = CLASSIFIER_RULES | {
-        "noise": rules.NON_NEGATIVE,
+        "noise": rules.one_of("auto") | rules.NON_NEGATIVE,
         "learning_rate": rules.POSITIVE,
         "normalize_updates": rules.BOOLEAN,
         "target_margin": rules.real(0, 1, "[)"),
@@ -166,7 +167,7 @@ class KernelPerceptronClassifier(KernelClassifier):
         coef0: float = 0.0,
         normalize_kernel: bool = False,
         fit_intercept: bool = True,
-        noise: float = 0.0,
+        noise: float | str = "auto",
         learning_rate: float = 1.0,
         normalize_updates: bool = True,
         target_margin: float = 0.0,
@@ -291,19 +292,21 @@ class KernelPerceptronClassifier(KernelClassifier):
         self.n_iter_ = record.n_epochs
 
     def _explain_stop(self) -> str:
-        remedy = "If the classes overlap, add noise (about 1 for the RBF kernel)"
+        remedy = "If the classes overlap, use noise='auto'"
         if self.noise:
-            remedy = "With noise the data are separable, but slowly: raise noise"
+            typical = np.median(np.abs(self._record.diagonal[self._record.labels >= 0]))
+            enough = max(typical + 1, 0 if isinstance(self.noise, str) else 10 * self.noise)
+            remedy = f"With noise the data are separable, but slowly: raise noise to {enough:.2g}"
         if self.target_margin:
-            remedy = (
-                f"target_margin={self.target_margin} may be out of reach: lower it, raise noise"
-            )
+            remedy = f"target_margin={self.target_margin} may be out of reach: lower it"
         if self.max_support:
             remedy = f"max_support={self.max_support} may be too few for these data: raise it"
+        can_average = self.prediction == "last" and not self.max_support
+        aside = " Short of convergence, prediction='averaged' is the more accurate."
         return (
             f"The perceptron still made mistakes in epoch {self.n_iter_}, the last that "
             f"max_iter={self.max_iter!r} allows. {remedy}, scale and centre the features, or "
-            "raise max_iter. Short of convergence, prediction='averaged' is the more accurate."
+            f"raise max_iter.{aside if can_average else ''}"
         )
 
 

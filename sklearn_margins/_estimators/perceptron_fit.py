@@ -8,7 +8,9 @@ from .._fitted.classifier import FittedClassifier, FittedVote
 from .._fitted.perceptron_record import PerceptronRecord, RunSummary
 from .._fitted.record import TrainingRecord, fields_of, with_every_class
 from .._kernels import Gram, training_gram
+from .._kernels.kernel import SCALING_REMEDY
 from .._runtime.arrays import Floats, Indices
+from .._runtime.notices import warn
 from .._solvers.perceptron import History, Run
 from .assembly import Assembly
 from .options import PerceptronOptions
@@ -27,6 +29,9 @@ from .training_set import TrainingSet
 _LARGEST_STORED = 512
 # Labels count as sorted if they change this many standard deviations less often than by chance.
 _SORTED_DEVIATIONS = 3
+# The noise hides features if their mean square is this many times the variance of a typical one.
+# It matters if the model makes more than this share of the errors of naming the largest class.
+_UNSCALED_RATIO, _POOR_FIT = 10, 0.25
 
 
 def fit_perceptron(
@@ -43,6 +48,8 @@ def fit_perceptron(
     binary_fits, values = measure(options, gram, problems, scaled)
     fits = assembly.tabulate(binary_fits)
     model = assembly.model(kernel, fits)
+    if options.noise == "auto" and all(scaled.run.converged):
+        _warn_if_noise_hides_features(data, model, values)
     histories = scaled.histories(data.rows)
     return perceptron_record(
         options,
@@ -81,6 +88,27 @@ def perceptron_record(
         last_iterate=scaled.last_iterate(base.model.dual_coef, n_samples_seen),
         summary=summary,
     )
+
+
+def _warn_if_noise_hides_features(
+    data: TrainingSet, model: FittedClassifier, values: Floats
+) -> None:
+    """A k(x, x) that grows with x is set by the largest features, and so is its share as noise."""
+    kernel = model.kernel
+    if not kernel.has_formula or kernel.is_distance_based or not isinstance(data.X, np.ndarray):
+        return
+    error = np.average(model.winners(values) != data.labels, weights=data.weights)
+    if error <= _POOR_FIT * (1 - np.bincount(data.labels, data.weights).max() / data.weights.sum()):
+        return
+    variances = data.X.var(axis=0)
+    squares, varies = variances + data.X.mean(axis=0) ** 2, np.ptp(data.X, axis=0) > 0
+    if varies.any() and squares.mean() > _UNSCALED_RATIO * np.median(variances[varies]):
+        warn(
+            f"The perceptron converged, but gets {error:.0%} of its training samples wrong. "
+            "noise='auto' follows the largest features and their distance from 0, and may hide "
+            f"the others. {SCALING_REMEDY}.",
+            stacklevel=4,
+        )
 
 
 def _summarise(

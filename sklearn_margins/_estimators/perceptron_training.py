@@ -12,7 +12,7 @@ from .._kernels.kernel import OVERFLOW_REMEDY
 from .._multiclass import BinaryProblem
 from .._runtime.arrays import Floats, Indices
 from .._runtime.progress import Progress
-from .._solvers.perceptron import History, Policy, Run, Start, count_votes, solve
+from .._solvers.perceptron import History, Policy, Run, Start, count_votes, sample_noises, solve
 from .assembly import BinaryFit
 from .options import PerceptronOptions
 
@@ -109,7 +109,8 @@ def train(
     start: Start | None = None,
 ) -> ScaledRun:
     """Visit the samples of ``gram`` in this order. The result numbers them as the gram does."""
-    augmented = gram.with_constant(options.fit_intercept).with_noise(options.noise).restrict(order)
+    noises = sample_noises(options.noise, gram.diagonal())
+    augmented = gram.with_constant(options.fit_intercept).with_noise(noises).restrict(order)
     # Dividing the weights by a power of two loses no digit.
     power = math.ldexp(0.5, math.frexp(weights.max())[1])
     steps, scale = weights[order] / power, float(options.learning_rate) * power
@@ -159,8 +160,10 @@ def measure(
         values = count_votes(gram.with_constant(options.fit_intercept), support, histories).T
         norms = np.full(len(problems), np.nan)
     else:
-        if run.values is not None and options.prediction == "last" and not options.noise:
-            values, products = run.values, run.values - intercepts[:, None]
+        # The run's own values save a pass over the kernel, unless a large noise took their digits.
+        if run.values is not None and options.prediction == "last" and options.noise in (0, "auto"):
+            values = run.values - coefficients * sample_noises(options.noise, gram.diagonal())
+            products = values - intercepts[:, None]
         else:
             products = gram.combine(support, coefficients[:, support].T)
             values = products + intercepts[:, None]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,11 +14,12 @@ from .._fitted.provenance import Caveat
 from .._fitted.record import fields_of
 from .._fitted.svm_record import NuSvmRecord, SvmRecord
 from .._kernels import Gram, Kernel, Layout
-from .._multiclass import BinaryProblem, Scheme
+from .._multiclass import BinaryProblem
 from .._runtime.arrays import Floats, Indices
 from .._runtime.cluster import distribute
 from .._runtime.progress import Progress
 from .._solvers.svm import Status
+from .._solvers.svm.classification import sharpening_factor
 from .._solvers.svm.classification.batch import BatchResult
 from .._solvers.svm.classification.small import FIGURES
 from .assembly import Assembly, Fits
@@ -63,6 +64,8 @@ class SvcSolutions:
         self.assembly = assembly
         shape = len(assembly.data.rows), assembly.scheme.n_slots
         self.coefficients, self.scores = np.zeros(shape), np.zeros(shape)
+        #: For probabilities, f from the fold that left the sample out.
+        self.held_out = np.zeros(shape)
         self.figures = np.zeros(assembly.scheme.n_problems, FIGURES)
         #: What the general solver returned, by the number of the problem.
         self.outcomes: dict[int, SvcOutcome] = {}
@@ -70,6 +73,8 @@ class SvcSolutions:
     def add_batch(self, numbers: Indices, result: BatchResult) -> None:
         self.coefficients.ravel()[result.positions] = result.coefficients
         self.scores.ravel()[result.positions] = result.scores
+        if len(result.held_out):
+            self.held_out.ravel()[result.positions] = result.held_out
         self.figures[numbers] = result.figures
 
     def forget_unsolved(self) -> None:
@@ -85,6 +90,8 @@ class SvcSolutions:
             solution.coefficients,
             solution.scores,
         )
+        if outcome.held_out is not None:
+            self.held_out[rows, slots] = outcome.held_out
         own = self.figures[number]
         for name in ("intercept", "squared_norm", "objective", "duality_gap", "violation"):
             own[name] = getattr(solution, name)
@@ -215,7 +222,7 @@ def assemble_svc(
         dual_coef=type(model.samples)(model.dual_coef) if is_sparse else model.dual_coef,
         sums_in_sample_order=not kernel.is_linear and has_large_terms(model.dual_coef, diagonal),
         zero_is_positive=True,
-        sigmoids=_sigmoids(figures, assembly.scheme) if options.wants_probabilities else None,
+        sigmoids=_sigmoids(solutions) if options.wants_probabilities else None,
     )
     record = (NuSvmRecord if options.nu else SvmRecord)(
         **fields_of(assembly.record(model, gram, fits, diagonal)),
@@ -264,7 +271,22 @@ def _coefficient_table(model: FittedClassifier, data: TrainingSet) -> Floats:
     return table[data.rows]
 
 
-def _sigmoids(figures: Any, scheme: Scheme) -> Sigmoids:
+def _sigmoids(solutions: SvcSolutions) -> Sigmoids:
     """The fitted slopes and offsets, with libsvm's signs."""
-    offsets = figures["offset"]
-    return Sigmoids(A=-figures["slope"], B=offsets.copy() if scheme.n_classes == 2 else -offsets)
+    scheme, figures = solutions.assembly.scheme, solutions.figures
+    factor = _sharpening(solutions) if scheme.pairwise else 1.0
+    slopes, offsets = factor * figures["slope"], factor * figures["offset"]
+    return Sigmoids(A=-slopes, B=offsets if scheme.n_classes == 2 else -offsets)
+
+
+def _sharpening(solutions: SvcSolutions) -> float:
+    """The one factor on all the pairs' sigmoids, from the samples that the folds held out."""
+    scheme, data, figures = solutions.assembly.scheme, solutions.assembly.data, solutions.figures
+    numbers = scheme.problem_numbers(data.labels)
+    log_odds = figures["slope"][numbers] * solutions.held_out + figures["offset"][numbers]
+    log_odds[np.arange(scheme.n_slots) < data.labels[:, None]] *= -1  # the pair's second class
+    # No fold is without the only sample of a class, and few are without every copy of a sample.
+    _, places, n_copies = np.unique(data.signatures, return_inverse=True, return_counts=True)
+    was_unseen = (np.bincount(data.labels)[data.labels] > 1) & (n_copies[places] == 1)
+    weights = np.ones(len(data.rows)) if data.sample_weight is None else data.sample_weight
+    return sharpening_factor(log_odds, was_unseen * weights / weights.mean())

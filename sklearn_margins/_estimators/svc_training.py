@@ -43,6 +43,8 @@ class SvcOutcome(NamedTuple):
     #: The entries of a linear model's w that are not zero.
     columns: Indices
     w: Floats
+    #: With a fitted sigmoid, f at each sample from the fold that left it out.
+    held_out: Floats | None = None
 
     @classmethod
     def of(
@@ -117,7 +119,7 @@ def train(job: SvcJob, task: SvcTask) -> SvcOutcome:
     counts = np.ones(len(job.weights)) if job.sample_weight is None else job.sample_weight
     fitted = problem.signs * solution.scores
     sigmoid = fit_sigmoid(held_out, fitted, problem.signs, counts[problem.rows])
-    return SvcOutcome.of(solution, C, sigmoid)
+    return SvcOutcome.of(solution, C, sigmoid)._replace(held_out=held_out)
 
 
 def train_along(

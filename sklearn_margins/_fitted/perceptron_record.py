@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels import Gram, Kernel, training_gram
 from .._runtime.arrays import Floats, Indices, Mask
-from .._solvers.perceptron import History
+from .._solvers.perceptron import History, sample_noises
 from .._solvers.svm import DualSolver, SolverSettings
 from .._solvers.svm.classification import MarginSolver
 from .provenance import Caveat
@@ -59,7 +59,7 @@ class RunSummary(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PerceptronRecord(TrainingRecord):
     prediction: str
-    noise: float
+    noise: float | str
     max_support: int | None
     cache_bytes: float
     histories: list[History]
@@ -126,18 +126,19 @@ class PerceptronRecord(TrainingRecord):
         in_problem = np.searchsorted(problem.rows, updated)
         slots = model.scheme.problem(number, self.labels).slots[in_problem]
         coefficients = model.dual_coef[slots, in_support]
-        lengths = np.sqrt(problem.diagonal[in_problem] + model.fit_intercept + self.noise)
+        noises = sample_noises(self.noise, problem.diagonal[in_problem])
+        lengths = np.sqrt(problem.diagonal[in_problem] + model.fit_intercept + noises)
 
         # Dividing by the largest coefficient keeps squares in range at any learning rate.
         scale = np.abs(coefficients).max()
-        scores = problem.scores[in_problem] + self.noise * np.abs(coefficients)
-        w = [*(math.sqrt(self.noise) * coefficients), problem.weight_norm, problem.intercept or 0]
+        scores = problem.scores[in_problem] + noises * np.abs(coefficients)
+        w = [*(np.sqrt(noises) * coefficients), problem.weight_norm, problem.intercept or 0]
         margin = (scores / scale / lengths).min() / np.linalg.norm(np.divide(w, scale))
 
         signs = np.sign(coefficients)
         if gram is not None and len(updated) <= _LARGEST_SOLVED and np.ptp(signs):
-            augmented = gram.with_constant(model.fit_intercept).with_noise(self.noise)
-            normalized = augmented.block(in_support, in_support) / np.outer(lengths, lengths)
+            augmented = gram.restrict(in_support).with_constant(model.fit_intercept)
+            normalized = augmented.with_noise(noises).block() / np.outer(lengths, lengths)
             margin = max(margin, self._widest_margin(normalized, signs))
         return float(min(margin, len(history.steps) ** -0.5) * (1 - _ROUNDING))
 

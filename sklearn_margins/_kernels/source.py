@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from .._runtime.arrays import Data, Floats, Indices, count_rows, read_only, spans, take_rows
 from .._runtime.compile import compiled
 from .._runtime.threads import checkpoint, parallel_map
+from ..exceptions import NotEnoughMemoryError
 from . import costs
 from .features import Features
 from .side import LARGEST_IN_FLOAT32
@@ -174,9 +175,16 @@ def unit_scales(diagonal: Floats) -> Floats:
 
 def call_kernel(function: Callable[[Any, Any], Any], left: Data, right: Data) -> Floats:
     """The user's function, with its result checked and in float64."""
-    values = function(left, right)
-    values = np.asarray(values.toarray() if sp.issparse(values) else values, np.float64, order="C")
     expected = (count_rows(left), count_rows(right))
+    try:
+        values = function(left, right)
+        values = values.toarray() if sp.issparse(values) else values
+        values = np.asarray(values, np.float64, order="C")
+    except MemoryError as error:  # Only the function knows how much it needs on the way.
+        raise NotEnoughMemoryError(
+            f"The kernel function ran out of memory on {expected[0]} samples against "
+            f"{expected[1]}. Fit with a lower cache_size, such as 1, to call it on small blocks."
+        ) from error
     if values.shape != expected:
         raise ValueError(
             f"The kernel function returned shape {values.shape} for {expected[0]} samples "

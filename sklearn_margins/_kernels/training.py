@@ -1,7 +1,7 @@
 """Grams of the training samples."""
 
 from .._runtime.arrays import Data, count_rows
-from .._runtime.memory import affordable
+from .._runtime.memory import MEGABYTE, affordable, require_memory
 from .costs import STORED_ENTRY
 from .factory import Samples, make_source
 from .formula_source import formula_source
@@ -23,8 +23,16 @@ def training_gram(
     ``points`` are the samples, if they have been arranged already. A measured matrix that is to
     serve as a ``covariance`` has its diagonal raised, if its errors have made it indefinite.
     """
-    samples = Samples(kernel, X, points=points)
-    return Gram(make_source(samples, samples, fits_whole(X, cache_bytes), covariance))
+    samples, call_once = Samples(kernel, X, points=points), fits_whole(X, cache_bytes)
+    if call_once and kernel.is_callable:
+        # Turning to blocks unasked would let the free memory decide what the function is given.
+        n_bytes = 8 * count_rows(X) ** 2
+        require_memory(
+            n_bytes,
+            f"Calling the kernel function on all {count_rows(X)} samples at once",
+            f"Lower cache_size to well below {n_bytes // MEGABYTE}, to call it on blocks of them.",
+        )
+    return Gram(make_source(samples, samples, call_once, covariance))
 
 
 def shared_points(kernel: Kernel, X: Data, cache_bytes: float) -> tuple[Points, int]:

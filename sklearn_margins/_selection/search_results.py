@@ -10,6 +10,7 @@ from .._certificates.subject import Subject
 from .._estimators.record_holder import install_record
 from .._fitted.provenance import Caveat
 from .._runtime.arrays import Floats, Indices
+from .._runtime.notices import warn
 
 
 def parameter_columns(grid: list[dict[str, Any]]) -> dict[str, Any]:
@@ -23,6 +24,19 @@ def parameter_columns(grid: list[dict[str, Any]]) -> dict[str, Any]:
         for place, value in values.items():
             column[place] = value
     return columns
+
+
+def scored_folds(name: str, scores: Floats) -> Floats:
+    """Candidates × folds, without the folds that score NaN for all, if there are any others."""
+    is_blank = np.isnan(scores).all(axis=0)
+    if is_blank.all() or not is_blank.any():
+        return scores
+    warn(
+        f"Every candidate scores NaN on {is_blank.sum()} of {len(is_blank)} folds, so "
+        f"mean_test_{name} leaves those out. If they lack a rare class, use fewer folds.",
+        stacklevel=4,
+    )
+    return scores[:, ~is_blank]
 
 
 def rank_scores(scores: Floats) -> Indices:

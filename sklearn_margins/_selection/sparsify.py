@@ -113,7 +113,8 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
         raise ValueError(
             f"sparsify needs a model without errors on X, and this one makes {n_errors}. Start "
             "from one that separates all its training rows, such as MaxMarginSVC(C=np.inf). For "
-            "overlapping classes, KernelPerceptronClassifier(noise=1) is a sparse model."
+            "overlapping classes, KernelPerceptronClassifier(max_iter=1, prediction='averaged') "
+            "keeps only the mistakes of one pass."
         )
     rows, y = subject.transform(X), column_or_1d(y)
     setup = _setup_among(subject, rows, y)
@@ -148,7 +149,7 @@ def _keep_few_rows(
     size = len(model.support_) if len(getattr(model, "support_", ())) else math.inf
     n_updates = max(len(getattr(model, "support_", y)), AUTO_MISTAKES)
     perceptron = KernelPerceptronClassifier(
-        **settings, order="worst_first", max_iter=-(-n_updates // len(y)), random_state=0
+        **settings, noise=0, order="worst_first", max_iter=-(-n_updates // len(y)), random_state=0
     )
     options, caveats = PerceptronOptions.of(vars(perceptron)), []
     with thread_pool(perceptron.n_jobs), using_setup(perceptron, setup):

@@ -48,7 +48,7 @@ from .scoring import (
     weight_request,
     weights_if_accepted,
 )
-from .search_results import mark_winner, parameter_columns, rank_scores
+from .search_results import mark_winner, parameter_columns, rank_scores, scored_folds
 from .svc_folds import Cell, Search, score_cell
 from .wrapper import Wrapper
 
@@ -389,8 +389,9 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         results = parameter_columns(grid)
         for name, table in scores.items():
             results |= {f"split{fold}_test_{name}": column for fold, column in enumerate(table.T)}
+            scored = scored_folds(name, table)
             with np.errstate(invalid="ignore"):  # an infinite score has no spread
-                means, results[f"std_test_{name}"] = table.mean(axis=1), table.std(axis=1)
+                means, results[f"std_test_{name}"] = scored.mean(axis=1), scored.std(axis=1)
             results[f"mean_test_{name}"] = means
             results[f"rank_test_{name}"] = rank_scores(means)
         self.cv_results_ = results
@@ -402,6 +403,11 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
             deciding = self.refit if several else ONLY_SCORE
             self.best_index_ = int(results[f"rank_test_{deciding}"].argmin())
             self.best_score_ = float(results[f"mean_test_{deciding}"][self.best_index_])
+            if np.isnan(self.best_score_):
+                raise ValueError(
+                    f"Every candidate's mean_test_{deciding} is NaN, so none is the best. Use "
+                    "a cv whose every test fold has all the classes, or scoring='accuracy'."
+                )
         else:
             return
         self.best_params_ = grid[self.best_index_]

@@ -5,8 +5,11 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from ..._runtime.arrays import Floats, Indices
+from .ep import Approximation
 from .outliers import capping_factors
 
+#: In place of the original of a sample whose copies are all separate observations.
+OBSERVED = -1
 # Φ(z) is close to the logistic function of 1.7 z.
 _PROBIT_SLOPE = 1.7
 # An error costs in proportion to |f|, so a value three times the others' is already outlying.
@@ -18,6 +21,29 @@ _LOG_RANGE = 8.0
 def as_columns(values: Floats) -> Floats:
     """Logits with a column for each class, from ones with a column for each problem."""
     return np.hstack([np.zeros_like(values), values]) if values.shape[1] == 1 else values
+
+
+def held_out_scores(
+    fit: Approximation, weights: Floats, originals: Indices | None, prior_variances: Floats
+) -> Floats:
+    """The mean of each sample's score if it had not been observed.
+
+    A copy that stayed in would give the label away, so all that share an original go together.
+    """
+    if originals is None:
+        return fit.cavities.mean
+
+    def of_other_copies(values: Floats) -> Floats:
+        groups = originals - OBSERVED
+        return np.asarray(np.bincount(groups, values)[groups] - values)
+
+    (mean, variance), precisions = fit.without_sample, weights * fit.sites.precision
+    others = of_other_copies(precisions)
+    pull = of_other_copies(precisions * fit.sites.mean) - others * mean
+    # Dividing out the others' sites widens the cavity, though never beyond the prior.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        widened = np.fmin(variance / np.maximum(1 - others * variance, 0), prior_variances)
+    return np.where(originals == OBSERVED, fit.cavities.mean, mean - widened * pull)
 
 
 def log_odds_factor(

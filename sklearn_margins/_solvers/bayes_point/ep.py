@@ -46,6 +46,7 @@ _TINY, _TINY_VARIANCE, _TINY_DEVIATION, _TINY_SHARE = 1e-300, 1e-290, 1e-150, 1e
 class Approximation(NamedTuple):
     sites: Sites
     cavities: Cavities
+    without_sample: Cavities  #: with the whole of its weight left out
     multipliers: Floats  #: α, such that the mean of f is matrix @ (y·α)
     scores: Floats  #: the means of the scores
     log_evidence: float
@@ -241,7 +242,7 @@ def _is_inside(posterior: Posterior, multipliers: Floats) -> bool:
 def _summarise(
     posterior: Posterior, sites: Sites, gaussian: Gaussian, n_sweeps: int, converged: bool
 ) -> Approximation:
-    multipliers, cavities, _, (_, inverse_diagonal, half_log_determinant) = gaussian
+    multipliers, cavities, without_sample, (_, inverse_diagonal, half_log_determinant) = gaussian
     # Each site is scaled to give its cavity the mass that the likelihood does.
     log_scales = (
         log_likelihoods(posterior, cavities)
@@ -261,6 +262,7 @@ def _summarise(
     return Approximation(
         sites,
         cavities,
+        without_sample,
         multipliers,
         scores,
         float(log_evidence),

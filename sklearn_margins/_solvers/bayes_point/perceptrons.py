@@ -14,6 +14,7 @@ from ..._runtime.cluster import distribute
 from ..._runtime.progress import Progress
 from ...exceptions import NotSeparableError
 from .. import perceptron
+from .calibration import OBSERVED
 from .dense import Centre, whole_matrix
 from .outliers import capped_mean, capping_factors, ceiling
 from .posterior import indefinite_kernel
@@ -48,6 +49,7 @@ class Ensemble(NamedTuple):
     gram: Gram  #: K + constant
     signs: Floats  #: problems × samples
     weights: Floats
+    originals: Indices | None  #: equal for the copies of a sample, unless they are ``OBSERVED``
     noise: float
     max_epochs: int
     cache_bytes: float
@@ -74,6 +76,13 @@ class Ensemble(NamedTuple):
             missing = wanted - (len(own) - len(others))
             parts.append(rng.choice(others, max(missing, 0), replace=False))
         return np.concatenate(parts)
+
+    def with_copies(self, samples: Indices) -> Indices:
+        """These samples, and then the other copies of them."""
+        if self.originals is None:
+            return samples
+        is_copy = np.isin(self.originals, self.originals[samples]) & (self.originals != OBSERVED)
+        return np.concatenate([samples, np.setdiff1d(np.flatnonzero(is_copy), samples)])
 
 
 class _Member(NamedTuple):
@@ -159,11 +168,12 @@ def _evaluate(gram: Gram, coefficients: Floats, columns: Indices | None) -> Floa
 
 
 def _run_member(ensemble: Ensemble, number: int) -> _Member:
-    """Each problem has a twin without the calibration samples.
+    """Each problem has a twin without the calibration samples and their copies.
 
     Those samples come last, so the two make mostly the same mistakes, and share their kernel rows.
     """
-    rng, last = np.random.default_rng([ensemble.seed, number + 1]), ensemble.calibration_samples()
+    rng = np.random.default_rng([ensemble.seed, number + 1])
+    last = ensemble.with_copies(ensemble.calibration_samples())
     rest = np.setdiff1d(np.arange(len(ensemble.gram)), last)
     order = np.concatenate([rng.permutation(rest), rng.permutation(last)])
     gram = ensemble.gram.with_noise(ensemble.noises()).restrict(order)

@@ -2,7 +2,8 @@
 
 ``learner`` says what a mistake is, records it, and ends the run. ``primal`` drives it with w, for
 the linear kernel, and ``dual`` with the values of f, for any kernel. ``history`` turns the record
-into the averaged and the voted perceptron. A *row* is a sample's row of the Gram.
+into the averaged and the voted perceptron. ``noise`` says what the caller adds to the diagonal.
+A *row* is a sample's row of the Gram.
 """
 
 from collections.abc import Callable
@@ -12,9 +13,10 @@ from ..._runtime.arrays import Floats
 from .dual import run_in_blocks, run_worst_first
 from .history import History, count_votes
 from .learner import Learner, Policy, Run, Start
+from .noise import sample_noises
 from .primal import run_primal
 
-__all__ = ["History", "Policy", "Run", "Start", "count_votes", "solve"]
+__all__ = ["History", "Policy", "Run", "Start", "count_votes", "sample_noises", "solve"]
 
 
 def solve(

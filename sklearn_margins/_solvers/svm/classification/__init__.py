@@ -13,7 +13,7 @@ from .cross_validation import cross_validate
 from .hinge import MarginSolution, spread_of
 from .margin import MarginSolver, classification_problem
 from .nu import solve_for_nu
-from .platt import couple_pairs, fit_sigmoid
+from .platt import couple_pairs, fit_sigmoid, sharpening_factor
 
 __all__ = [
     "MarginSolution",
@@ -22,6 +22,7 @@ __all__ = [
     "couple_pairs",
     "cross_validate",
     "fit_sigmoid",
+    "sharpening_factor",
     "solve_for_budget",
     "solve_for_nu",
     "spread_of",

@@ -50,12 +50,14 @@ class Batch(NamedTuple):
 
 
 class BatchResult(NamedTuple):
-    """The first three arrays list the samples of all the problems, one problem after another."""
+    """The first four arrays list the samples of all the problems, one problem after another."""
 
     #: Positions in the flattened table of samples by slots.
     positions: Indices
     coefficients: Floats
     scores: Floats
+    #: f from the fold that left the sample out. It is empty if probabilities are not wanted.
+    held_out: Floats
     figures: Any
 
 
@@ -88,6 +90,7 @@ def solve_batch(
         np.empty(n_entries, np.int64),
         np.zeros(n_entries),
         np.zeros(n_entries),
+        np.zeros(0 if calibration is None else n_entries),
         np.zeros(n_problems, FIGURES),
     )
     memory = _Memory(
@@ -161,8 +164,9 @@ def _solve_some(
             if nu is not None:
                 out.C = upper_bounds[0] / samples.upper_bounds[members[0]]
             if calibration is not None and out.is_solved:
+                held_out = result.held_out[start:stop]
                 calibrate_small(
-                    problem, fixed_intercept, goal, a, scores, calibration, members, out
+                    problem, fixed_intercept, goal, a, scores, calibration, members, held_out, out
                 )
         work += costs.small_problem(n, out.n_steps, lines[n], width, calibration is not None)
         number += 1

@@ -1,6 +1,7 @@
 """Probabilities from decision values: a sigmoid for each problem, coupled over pairs."""
 
 import numpy as np
+from scipy.optimize import brentq
 
 from ...._runtime.arrays import Floats, Indices
 from ...._runtime.compile import compiled, inlined, inner
@@ -25,6 +26,9 @@ LEAST_PAIR_PROBABILITY = 1e-7
 # A class gets at least this share of the likeliest one's probability, as rounding may give it less
 # than none.
 LEAST_CLASS_SHARE = 1e-16
+# The prior deviation of the logarithm of the sharpening factor. It keeps a few samples, to which
+# the sigmoids were fitted already, from claiming certainty. The factor is sought up to the second.
+_SHARPENING_DEVIATION, _MOST_SHARPENING = 0.25, 32.0
 
 
 @compiled
@@ -142,6 +146,32 @@ def _newton_step(
     slope_step = (offset_curvature * by_slope - mixed * by_offset) / determinant
     offset_step = (slope_curvature * by_offset - mixed * by_slope) / determinant
     return loss, by_slope * slope_step + by_offset * offset_step, slope_step, offset_step
+
+
+def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
+    """The factor, at least 1, on all the pairs' log odds that best predicts the classes.
+
+    Platt's softened labels leave a pair of small classes in some doubt however far apart they are,
+    and a class's doubts about all its rivals add up. ``log_odds`` is samples × rivals: the held-out
+    log odds of each sample's own class against each other class.
+
+    That class's probability is taken as 1 / (1 + Σ odds against it). ``couple_pairs`` gives the
+    same where the pairs agree with each other, but needs all the pairs, and a linear system.
+    """
+    least = log_odds.min(axis=1, keepdims=True).clip(max=0)  # keeps the odds from overflowing
+    shifted = least - log_odds
+
+    def gradient(log_factor: float) -> float:
+        factor = np.exp(log_factor)
+        against = np.exp(factor * shifted)
+        totals = np.exp(factor * least[:, 0]) + against.sum(axis=1)
+        gains = np.einsum("ij,ij->i", against, log_odds) / totals
+        return float(log_factor / _SHARPENING_DEVIATION**2 - factor * (weights * gains).sum())
+
+    most = np.log(_MOST_SHARPENING)
+    if gradient(0.0) >= 0:
+        return 1.0
+    return _MOST_SHARPENING if gradient(most) <= 0 else float(np.exp(brentq(gradient, 0.0, most)))
 
 
 def couple_pairs(wins: Floats, pairs: Indices, n_classes: int) -> Floats:

@@ -42,7 +42,7 @@ FIGURES = np.dtype(
     ],
     align=True,
 )
-N_WORK_VECTORS = 7
+N_WORK_VECTORS = 6
 # The search for a ν's margin is given up after so many stages.
 _MOST_STAGES = 10
 
@@ -151,15 +151,17 @@ def calibrate_small(
     scores: Floats,
     calibration: Calibration,
     members: Indices,
+    held_out: Floats,
     out: Any,
 ) -> None:
     """Add the sigmoid to a solved problem's figures, as ``cross_validate`` and its caller do.
 
-    ``members`` are the positions of the problem's samples in the training set.
+    ``members`` are the positions of the problem's samples in the training set. The folds' values
+    of f there are written to ``held_out``.
     """
     signs, n, work = problem.signs, len(a), problem.work
     gradient, own, lower, upper = state = work[0, :n], work[1, :n], work[2, :n], work[3, :n]
-    fitted, held_out, counts = work[4, :n], work[5, :n], work[6, :n]
+    fitted, counts = work[4, :n], work[5, :n]
     spread = spread_of(scores, signs, fitted)
     low, high, n_at_bounds = np.inf, -np.inf, 0
     for t in range(n):
