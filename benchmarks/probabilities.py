@@ -1,7 +1,8 @@
 """Compare the log loss of MaxMarginSVC(probability=True) with SVC's, on generated data.
 
 The cases vary the kernel, C, the number of classes, how far apart they are and how rare one is.
-The table lists those in which we do worst. The results are in docs/measurements/accuracy.md.
+The first table lists those in which we do worst, and the second has many small classes. The
+results are in docs/measurements/accuracy.md.
 """
 
 import argparse
@@ -26,6 +27,8 @@ CS = (0.01, 0.1, 1, 10, 100)
 SEPARATIONS = (0.4, 1.0)
 ALLOWED_EXCESS = 0.005
 N_TEST = 3000
+#: The number of classes, the training samples in each, and how far apart their centres are.
+SMALL_CLASSES = ((20, 5, 0.5), (40, 10, 0.25), (40, 10, 0.4), (60, 10, 0.4), (60, 6, 0.7))
 
 
 class Case(NamedTuple):
@@ -46,6 +49,14 @@ def generate(case: Case, n_train: int, seed: int) -> Split:
     y[: case.n_classes] = np.arange(case.n_classes)
     centres = case.separation * random.normal(size=(case.n_classes, 5))
     X = centres[y] + random.normal(size=(len(y), 5))
+    return Split(X[:n_train], y[:n_train], X[n_train:], y[n_train:])
+
+
+def generate_small_classes(n_classes: int, size: int, separation: float, seed: int) -> Split:
+    """Gaussian classes in 100 dimensions, with ``size`` training samples each."""
+    random, n_train = np.random.default_rng(seed), n_classes * size
+    y = np.arange(n_train + N_TEST) % n_classes
+    X = separation * random.normal(size=(n_classes, 100))[y] + random.normal(size=(len(y), 100))
     return Split(X[:n_train], y[:n_train], X[n_train:], y[n_train:])
 
 
@@ -73,6 +84,15 @@ def sweep(n_train: int, n_seeds: int, seed: int) -> Iterator[tuple[Case, np.ndar
         yield case, ours, theirs
 
 
+def compare_on_small_classes(n_seeds: int, seed: int) -> None:
+    print_header("classes", "samples in each", "separation", "log loss", "SVC's")
+    for n_classes, size, separation in SMALL_CLASSES:
+        data = generate_small_classes(n_classes, size, separation, seed)
+        case = Case("rbf", n_classes, None, 10, separation)
+        losses = (log_losses(kind, case, data, n_seeds).mean() for kind in (MaxMarginSVC, SVC))
+        print_row([n_classes, size, separation, *(f"{loss:.2f}" for loss in losses)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1000, help="training samples in each case")
@@ -91,6 +111,7 @@ def main() -> None:
     difference = np.mean([ours.mean() - theirs.mean() for _, ours, theirs in results])
     print(f"\nThese are the worst of {len(results)} cases.", end=" ")
     print(f"{n_worse} exceed {ALLOWED_EXCESS}. The mean difference is {difference:+.4f}.")
+    compare_on_small_classes(arguments.seeds, arguments.seed)
 
 
 if __name__ == "__main__":

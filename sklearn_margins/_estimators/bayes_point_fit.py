@@ -92,11 +92,14 @@ def fit_bayes_point(
     warn_if_unconverged(solver, found.centres, options.max_iter)
     warn_of_slow_mixing([centre.effective_size for centre in found.centres], options.n_draws)
 
-    factors = _log_odds_factors(found, labels, weights.counts, by_ep)
+    # Copies are no further evidence against the factor's prior.
+    evidence = weights.counts * min(weights.observations.sum() / weights.counts.sum(), 1.0)
+    factors = _log_odds_factors(found, labels, evidence, by_ep)
     loo_error = math.nan
     if by_ep:
         wrong = as_columns(found.held_out * factors + weights.offsets).argmax(axis=1) != labels
-        loo_error = float(np.average(wrong, weights=data.weights))
+        costs = data.class_weight[data.labels]
+        loo_error = float(np.average(wrong, weights=weights.observations * costs))
     return BayesPointFit(
         solver=solver,
         kernel=kernel,

@@ -1,6 +1,5 @@
 """What sample weights, class weights and repeated samples mean to the Bayes point."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +21,15 @@ _LEAST_SHARE_OF_COPIES = 0.1
 # real observations. A bootstrap sample, at 58%, is above the limit.
 _LEAST_SHARE_OF_SINGLES = 0.5
 # But weights above 1 leave no singles either. So each feature must also have at most so many
-# values, and their entropies over the n distinct samples must sum to at most this times ln n. The
-# sum is ln n if the samples hold every combination of the values, and more with one-hot columns.
-_MOST_VALUES, _MOST_ENTROPY = 32, 1.75
+# values, and the samples must hold this share of the combinations of those values.
+_MOST_VALUES, _LEAST_SHARE_OF_COMBINATIONS = 32, 0.5
+# Repeated rows are no copies if more than this share of them occur with different labels.
+_MOST_SHARE_DISPUTED = 0.1
 
 
 class Weights(NamedTuple):
     counts: Floats  #: how many times each sample is counted
+    observations: Floats  #: how many separate observations it is; 0 for a copy of another
     offsets: Floats  #: what the class weights add to each problem's log odds
     distinct: DistinctSamples | None  #: what chooses the noise; None for the samples as they are
     #: The position of the sample that each is a copy of, or ``OBSERVED`` if its weight counts real
@@ -41,11 +42,17 @@ class Weights(NamedTuple):
 def read_weights(options: BayesPointOptions, data: TrainingSet, n_problems: int) -> Weights:
     counts, offsets = _counts_and_offsets(options, data, n_problems)
     copies = _find_copies(data, counts, options.unresolved_kernel.is_precomputed)
-    originals, distinct = copies or (None, None)
-    if options.noise != "auto" or options.solver == "perceptron":
-        return Weights(counts, offsets, None, originals, False)
-    weights_are_copies = np.maximum(counts - 1, 0).sum() >= _LEAST_SHARE_OF_COPIES * counts.sum()
-    return Weights(counts, offsets, distinct, originals, bool(not copies and weights_are_copies))
+    chooses_noise = options.noise == "auto" and options.solver != "perceptron"
+    if copies is None:
+        observations = counts if _are_whole(counts) else np.ones(len(counts))
+        are_large = np.maximum(counts - 1, 0).sum() >= _LEAST_SHARE_OF_COPIES * counts.sum()
+        return Weights(counts, observations, offsets, None, None, bool(chooses_noise and are_large))
+    originals, distinct = copies
+    is_original = originals == np.arange(len(counts))
+    observations = np.where(originals == OBSERVED, distinct.weights, is_original)
+    return Weights(
+        counts, observations, offsets, distinct if chooses_noise else None, originals, False
+    )
 
 
 def _counts_and_offsets(
@@ -75,13 +82,20 @@ def _find_copies(
     times_seen = np.bincount(originals, counts if could_be_observations else None)
     # Equal samples with different labels were observed separately, and show the noise directly.
     is_observed = np.isin(originals, originals[data.labels != data.labels[originals]])
+    n_repeated = np.count_nonzero(np.bincount(originals) > 1)
+    often_disagree = len(np.unique(originals[is_observed])) > _MOST_SHARE_DISPUTED * n_repeated
     if _has_features(data, precomputed) and _recur_by_chance(data.X, times_seen):
         is_observed[:] = True
     originals[is_observed] = positions[is_observed]
     totals = np.bincount(originals, counts, len(counts))
     distinct = np.minimum(totals, 1.0)
+    if often_disagree:  # Then the rows that agree met by chance too, and are held out one by one.
+        originals = positions
     if could_be_observations:
-        distinct[is_observed], originals[is_observed] = counts[is_observed], OBSERVED
+        # One observation weighs as much as a typical sample that was observed once.
+        singles = totals[~is_observed & (totals > 0)]
+        distinct[is_observed] = counts[is_observed] / (np.median(singles) if len(singles) else 1)
+        originals[is_observed] = OBSERVED
     if distinct.sum() > (1 - _LEAST_SHARE_OF_COPIES) * counts.sum():
         return None
     # One sample of enormous weight must not raise the noise until it drowns all the others.
@@ -95,7 +109,11 @@ def _could_be_counts(counts: Floats, originals: Indices, labels: Indices) -> boo
     is_multiple = counts > 1
     n_different = len(np.unique((originals * (labels.max() + 1) + labels)[is_multiple]))
     is_table = n_different >= (1 - _LEAST_SHARE_OF_COPIES) * np.count_nonzero(is_multiple)
-    return bool(is_table and (counts == np.round(counts)).all())
+    return bool(is_table and _are_whole(counts))
+
+
+def _are_whole(counts: Floats) -> bool:
+    return bool((counts == np.round(counts)).all())
 
 
 def _recur_by_chance(X: Data, times_seen: Floats | Indices) -> bool:
@@ -105,13 +123,27 @@ def _recur_by_chance(X: Data, times_seen: Floats | Indices) -> bool:
     once = times.min() if np.ptp(times) else 1  # the whole set may have been copied
     if np.mean(times == once) >= _LEAST_SHARE_OF_SINGLES:
         return False
-    columns, entropy = sp.csc_array(UsedColumns.of(X).narrow(X)[distinct]), 0.0
-    columns.eliminate_zeros()
-    for start, stop in pairwise(np.unique(columns.indptr)):
-        sizes = np.unique(columns.data[start:stop], return_counts=True)[1]
-        entropy += entr(np.append(sizes, len(distinct) - sizes.sum()) / len(distinct)).sum()
-        if len(sizes) > _MOST_VALUES or entropy > _MOST_ENTROPY * np.log(len(distinct)):
+    return _fill_their_grid(sp.csc_array(UsedColumns.of(X).narrow(X)[distinct]))
+
+
+def _fill_their_grid(samples: sp.csc_array) -> bool:
+    """Whether these distinct samples hold most combinations of their features' values.
+
+    The number of likely combinations is e to the sum of the features' entropies. A run of columns
+    that exclude each other, as one-hot columns do, counts as one feature.
+    """
+    n_samples, entropy = samples.shape[0], 0.0
+    is_open = np.ones(n_samples, bool)  # not yet settled by a column of this run
+    for number in range(samples.shape[1]):
+        column = samples[:, [number]].toarray().ravel()
+        is_set = column > column.min()
+        if not is_open[is_set].all():
+            is_open[:] = True
+        sizes = np.unique(column[is_open], return_counts=True)[1]
+        entropy += is_open.mean() * entr(sizes / max(sizes.sum(), 1)).sum()
+        if len(sizes) > _MOST_VALUES or entropy > np.log(n_samples / _LEAST_SHARE_OF_COMBINATIONS):
             return False
+        is_open &= ~is_set
     return True
 
 
