@@ -140,7 +140,9 @@ class BayesPointClassifier(KernelClassifier):
         mass of version space. It is an estimate, and no bound uses it. It is NaN with the
         perceptrons.
     loo_error_ : float
-        EP's estimate of the leave-one-out error of ``predict``. It is NaN with the perceptrons.
+        EP's estimate of the leave-one-out error of ``predict``. A sample is left out with all its
+        weight and its copies, and counts once, unless those are real observations. It is NaN with
+        the perceptrons.
     effective_sample_size_ : float or ndarray of shape (n_classes,)
         How many independent draws those of "billiard" or "gibbs" are worth. It is NaN with the
         other solvers.

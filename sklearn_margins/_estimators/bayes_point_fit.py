@@ -89,7 +89,7 @@ def fit_bayes_point(
             warn_if_perceptrons_cannot_resolve(gram.restrict(surveyed))
             seed = draw_seed(options.random_state)
             found = training.average_perceptrons(kernel, gram, seed, progress)
-    warn_if_unconverged(solver, found.centres, options.max_iter)
+    warn_if_unconverged(solver, found.centres, options)
     warn_of_slow_mixing([centre.effective_size for centre in found.centres], options.n_draws)
 
     # Copies are no further evidence against the factor's prior.

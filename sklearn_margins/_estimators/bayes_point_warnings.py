@@ -9,6 +9,7 @@ from .._kernels.kernel import SCALING_REMEDY
 from .._runtime.notices import warn
 from .._solvers.bayes_point.dense import Centre, DenseTask
 from .._solvers.bayes_point.perceptrons import variance_share
+from .options import BayesPointOptions
 
 # The frames from a function here, through ``fit_bayes_point`` and ``fit``, to the user's call.
 _STACK_LEVEL = 4
@@ -26,7 +27,7 @@ def warn_if_rounding_hides_differences(task: DenseTask) -> None:
     if task.feature_variance < _LEAST_VARIANCE * task.matrix.diagonal().min():
         warn(
             "The kernel has nearly the same value for all pairs of samples, so rounding hides "
-            f"their differences. {SCALING_REMEDY}.",
+            f"their differences. {SCALING_REMEDY}, or raise gamma.",
             stacklevel=_STACK_LEVEL,
         )
 
@@ -35,7 +36,8 @@ def warn_if_perceptrons_cannot_resolve(gram: Gram) -> None:
     if variance_share(gram) < _LEAST_VARIANCE_FOR_PERCEPTRONS:
         warn(
             "The kernel has nearly the same value for all pairs of samples, so the perceptrons may "
-            f"do no better than chance. {SCALING_REMEDY}, or use solver='auto' with some noise.",
+            f"do no better than chance. {SCALING_REMEDY}, raise gamma, or use solver='auto' with "
+            "some noise.",
             stacklevel=_STACK_LEVEL,
         )
 
@@ -52,19 +54,21 @@ def warn_if_noise_collapsed(task: DenseTask, centres: list[Centre]) -> None:
         )
 
 
-def warn_if_unconverged(solver: str, centres: list[Centre], max_iter: int) -> None:
+def warn_if_unconverged(solver: str, centres: list[Centre], options: BayesPointOptions) -> None:
     if all(centre.converged for centre in centres):
         return
     if solver == "perceptron":
         message = (
-            f"Not every perceptron converged in max_iter={max_iter} epochs. Raise max_iter, or use "
-            "noise='auto', normalize_kernel=True or solver='ep'."
+            f"Not every perceptron converged in max_iter={options.max_iter} epochs. Raise "
+            "max_iter, or use solver='ep'."
         )
     else:
         message = (
-            f"Expectation propagation did not settle in max_iter={max_iter} sweeps, in spite of "
-            "damping. Raise max_iter or tol, or use noise='auto'."
+            f"Expectation propagation did not settle in max_iter={options.max_iter} sweeps, in "
+            "spite of damping. Raise max_iter or tol."
         )
+    if options.noise != "auto":
+        message += " If the noise is too small for these data, use noise='auto'."
     warn(message, ConvergenceWarning, stacklevel=_STACK_LEVEL)
 
 

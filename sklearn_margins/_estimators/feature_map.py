@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
 from .._kernels import Kernel, resolve_gamma
+from .._kernels.kernel import RANGE_REMEDY
 from .._runtime.arrays import Data, Floats, spans
 from .._runtime.memory import MEGABYTE, require_memory
 from .machine import GAMMA
@@ -212,17 +213,15 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
         With a fixed gamma the origin is kept where it will do, since a map that has learnt nothing
         leaves the bounds rigorous.
         """
-        mean, kept = None, self._kept_share(X, 0.0)
-        if self.gamma == "scale" or kept < _LEAST_KEPT_SHARE:
-            with np.errstate(over="ignore", invalid="ignore"):
-                candidate = np.ravel(X.mean(axis=0))
-            if (about_mean := self._kept_share(X, candidate)) > kept or self.gamma == "scale":
-                mean, kept = candidate, about_mean
+        if self.gamma != "scale" and self._kept_share(X, 0.0) >= _LEAST_KEPT_SHARE:
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = np.ravel(X.mean(axis=0))
+        kept = self._kept_share(X, mean)
         if kept < _LEAST_KEPT_SHARE:
             warnings.warn(
                 f"The series of degree {self._degree} keeps only {kept:.0%} of the RBF kernel at a "
-                "typical row, since the samples lie too far apart. Raise degree, lower gamma, or "
-                "use gamma='scale'.",
+                "typical row, since the samples lie too far apart. Raise degree, or lower gamma.",
                 stacklevel=3,
             )
         return mean
@@ -265,9 +264,8 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
 
     def _map_rows(self, X: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled = (X - self.center_) * math.sqrt(
-                2 * self.gamma_ if self._is_rbf else self.gamma_
-            )
+            factor = math.sqrt(2 * self.gamma_ if self._is_rbf else self.gamma_)
+            scaled = (X - self.center_) * factor
             if self._is_rbf:
                 envelope = np.exp(-np.square(scaled).sum(axis=1) / 2)
                 # Where the envelope underflows, so do the features; the powers could overflow.
@@ -285,8 +283,8 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
 def _require_finite(values: Floats) -> None:
     if not np.isfinite(values).all():
         raise ValueError(
-            "The kernel's features overflow float64. Scale the inputs, for example with "
-            "StandardScaler in a Pipeline, or lower gamma, coef0 or degree."
+            f"The kernel's features overflow float64. {RANGE_REMEDY}, or lower gamma, coef0 or "
+            "degree."
         )
 
 

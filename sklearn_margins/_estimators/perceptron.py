@@ -292,21 +292,30 @@ class KernelPerceptronClassifier(KernelClassifier):
         self.n_iter_ = record.n_epochs
 
     def _explain_stop(self) -> str:
-        remedy = "If the classes overlap, use noise='auto'"
-        if self.noise:
-            typical = np.median(np.abs(self._record.diagonal[self._record.labels >= 0]))
-            enough = max(typical + 1, 0 if isinstance(self.noise, str) else 10 * self.noise)
-            remedy = f"With noise the data are separable, but slowly: raise noise to {enough:.2g}"
-        if self.target_margin:
-            remedy = f"target_margin={self.target_margin} may be out of reach: lower it"
-        if self.max_support:
-            remedy = f"max_support={self.max_support} may be too few for these data: raise it"
         can_average = self.prediction == "last" and not self.max_support
         aside = " Short of convergence, prediction='averaged' is the more accurate."
         return (
             f"The perceptron still made mistakes in epoch {self.n_iter_}, the last that "
-            f"max_iter={self.max_iter!r} allows. {remedy}, scale and centre the features, or "
-            f"raise max_iter.{aside if can_average else ''}"
+            f"max_iter={self.max_iter!r} allows. {self._remedy()}{aside if can_average else ''}"
+        )
+
+    def _remedy(self) -> str:
+        if self._model.kernel.positive_definite is False:
+            return "With an indefinite kernel it may never converge: use another, such as 'rbf'."
+        remedies = []
+        if self.max_support:
+            remedies.append(f"max_support={self.max_support} may be too few: raise it.")
+        if self.target_margin:
+            remedies.append(f"target_margin={self.target_margin} may be out of reach: lower it.")
+        if not self.noise:
+            remedies.append("If the classes overlap, use noise='auto'.")
+        if remedies:
+            return " ".join([*remedies, "Otherwise raise max_iter, or standardise the features."])
+        typical = np.median(np.abs(self._record.diagonal[self._record.labels >= 0]))
+        enough = max(typical + 1, 0 if isinstance(self.noise, str) else 10 * self.noise)
+        return (
+            "With noise it converges in the end: raise max_iter. It needs fewer epochs with "
+            f"noise={enough:.2g}, or on standardised features."
         )
 
 

@@ -95,7 +95,7 @@ def complaint(solutions: Collection[_Solved], options: SvmOptions) -> str | None
     statuses = {solution.status for solution in solutions}
     advice = "Consider pre-processing your data with StandardScaler or MinMaxScaler in a Pipeline."
     if Status.OUT_OF_STEPS in statuses:
-        return f"Solver terminated early (max_iter={options.max_iter}).  {advice}"
+        return f"Solver terminated early (max_iter={options.max_iter}). Raise max_iter. {advice}"
     if Status.NO_MARGIN in statuses:
         return (
             "nu is too small for these samples and this kernel: it leaves no margin between two "

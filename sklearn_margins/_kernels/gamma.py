@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from .._runtime.arrays import Data, Floats, spans
 from .._runtime.threads import parallel_map
 from .costs import NUMBERS_PER_COPY
-from .kernel import SCALING_REMEDY, Kernel
+from .kernel import RANGE_REMEDY, Kernel
 from .metrics import Metric, sums_from_constant
 
 _LARGEST_GAMMA = 1e307  # The formulas multiply it by a small constant.
@@ -42,7 +42,7 @@ def resolve_gamma(gamma: float | str, X: Data, weights: Floats | None, kernel: K
         raise ValueError(
             "gamma='scale' overflows: the variance of X is out of float64's range. "
             "The dual coefficients or intercepts are not finite for such data. "
-            f"{SCALING_REMEDY}."
+            f"{RANGE_REMEDY}."
         )
     return resolved
 

@@ -11,7 +11,9 @@ from .families import CALLABLE, FAMILIES, NO_ARGUMENT, PRECOMPUTED, Family
 
 # A scaler fitted outside a Pipeline would void the bounds where no certificate can see it.
 SCALING_REMEDY = "Scale the features, for example with StandardScaler in a Pipeline"
-OVERFLOW_REMEDY = f"{SCALING_REMEDY}, or lower gamma or degree."
+# StandardScaler squares the values, and so would overflow too.
+RANGE_REMEDY = "Bring the features near 1, by a constant factor or with MaxAbsScaler in a Pipeline"
+OVERFLOW_REMEDY = f"{RANGE_REMEDY}, or lower gamma or degree."
 
 
 class Kernel(NamedTuple):

@@ -190,7 +190,7 @@ def call_kernel(function: Callable[[Any, Any], Any], left: Data, right: Data) ->
             f"The kernel function returned shape {values.shape} for {expected[0]} samples "
             f"against {expected[1]}. kernel(A, B) must return a matrix of shape (len(A), len(B))."
         )
-    if not np.isfinite(values).all():
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():  # without a copy
         raise ValueError(
             "The kernel function returned NaN or infinity. Guard it against division by zero "
             "and overflow, so that it has a finite value for every pair of samples."

@@ -30,7 +30,7 @@ def training_gram(
         require_memory(
             n_bytes,
             f"Calling the kernel function on all {count_rows(X)} samples at once",
-            f"Lower cache_size to well below {n_bytes // MEGABYTE}, to call it on blocks of them.",
+            f"Lower cache_size below {n_bytes // MEGABYTE}, to call it on blocks of them.",
         )
     return Gram(make_source(samples, samples, call_once, covariance))
 
