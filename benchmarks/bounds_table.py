@@ -70,7 +70,7 @@ def print_set(name, folder, n_train):
     models = {
         "SVM": (sm.MaxMarginSVC(C=10, gamma=gamma, cache_size=1000), len(y)),
         "perceptron": (
-            sm.KernelPerceptronClassifier(gamma=gamma, max_iter=50, random_state=0),
+            sm.KernelPerceptronClassifier(gamma=gamma, noise=0, max_iter=50, random_state=0),
             len(y),
         ),
         "Bayes point": (sm.BayesPointClassifier(gamma=gamma), min(len(y), BAYES_POINT_ROWS)),
@@ -90,7 +90,7 @@ def print_set(name, folder, n_train):
 def print_mnist_zero(folder):
     X, y, X_test, y_test = load("mnist", folder)
     model = sm.KernelPerceptronClassifier(
-        kernel="poly", degree=4, gamma=1, coef0=1, fit_intercept=False, shuffle=False
+        kernel="poly", degree=4, gamma=1, coef0=1, fit_intercept=False, noise=0, shuffle=False
     ).fit(X, y == 0)
     print(
         f"\nMNIST, 0 against the rest: test error {-sm.neg_error(model, X_test, y_test == 0):.2%}"

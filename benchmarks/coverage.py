@@ -30,6 +30,7 @@ from ._report import print_header, print_row
 DELTA = 0.05
 HALF_ANGLE, FLIP, NOISE = 1.0, 0.2, 0.25
 ANGLES = HALF_ANGLE * (np.arange(-1000, 1000) + 0.5) / 1000  # quadrature for the true risk
+CLASSICAL = {"noise": 0, "random_state": 0}  # a perceptron's parameters
 LINEAR = {"kernel": "linear", "fit_intercept": False}
 
 
@@ -58,7 +59,7 @@ def sharp(scorer, model, X=None, y=None, **options):
 
 def separable(rng):
     X, y = draw(rng, 60)
-    perceptron = sm.KernelPerceptronClassifier(**LINEAR, max_iter=10**6, random_state=0).fit(X, y)
+    perceptron = sm.KernelPerceptronClassifier(**CLASSICAL, **LINEAR, max_iter=10**6).fit(X, y)
     risk = true_risk(perceptron)
     for scorer in sm.bound_compression, sm.bound_stable_compression, sm.bound_margin_sparsity:
         yield f"{scorer}, perceptron", risk, sharp(scorer, perceptron)
@@ -103,7 +104,7 @@ def noisy(rng):
     yield "bound_rademacher, SVM", risk, sharp(sm.bound_rademacher, svm)
     yield "bound_stable_compression, SVM", risk, sharp(sm.bound_stable_compression, svm)
 
-    unfinished = sm.KernelPerceptronClassifier(**LINEAR, max_iter=1, random_state=0).fit(X, y)
+    unfinished = sm.KernelPerceptronClassifier(**CLASSICAL, **LINEAR, max_iter=1).fit(X, y)
     yield (
         "bound_stable_compression, one epoch",
         true_risk(unfinished, FLIP),
@@ -208,6 +209,16 @@ def one_vs_rest(rng):
     yield "bound_pac_bayes, SVM with X", risk(svm), sharp(sm.bound_pac_bayes, svm, X)
 
 
+def default_perceptron(rng):
+    """The samples have many lengths, which change no label, and so many different noises."""
+    X, y = draw(rng, 200, FLIP)
+    X *= rng.lognormal(size=(len(X), 1))
+    perceptron = sm.KernelPerceptronClassifier(**LINEAR, random_state=0).fit(X, y)
+    risk = true_risk(perceptron, FLIP)
+    for scorer in sm.bound_compression, sm.bound_stable_compression, sm.bound_pac_bayes:
+        yield str(scorer), risk, sharp(scorer, perceptron)
+
+
 def rbf_kernel(rng):
     X, y = draw(rng, 200)
     svm = sm.MaxMarginSVC(gamma=1.0, C=10).fit(X, y)
@@ -216,7 +227,7 @@ def rbf_kernel(rng):
     certificate = sm.certify(svm, delta=DELTA, X_train=X, X_unlabeled=X_new)
     yield "certify with X_unlabeled, SVM", np.mean(svm.predict(X_new) != y_new), certificate.bound
 
-    perceptron = sm.KernelPerceptronClassifier(gamma=1.0, max_iter=1, random_state=0).fit(X, y)
+    perceptron = sm.KernelPerceptronClassifier(**CLASSICAL, gamma=1.0, max_iter=1).fit(X, y)
     # With an intercept, every sample has a squared length of 2 in feature space.
     kept, weights = perceptron.support_, perceptron.dual_coef_[0]
     values = perceptron.decision_function(X)
@@ -266,7 +277,7 @@ def plain_pipeline(rng):
 def cells(rng):
     for title, estimator, flip in (
         ("SVM", sm.MaxMarginSVC(C=1000), 0.0),
-        ("perceptron", sm.KernelPerceptronClassifier(max_iter=1), FLIP),
+        ("perceptron", sm.KernelPerceptronClassifier(noise=0, max_iter=1), FLIP),
     ):
         X, y = draw(rng, 400, flip)
         model = sm.LocalClassifier(estimator, 100, random_state=int(rng.integers(2**31))).fit(X, y)
@@ -318,6 +329,7 @@ PROBLEMS = (
     soft_margin,
     oddities,
     one_vs_rest,
+    default_perceptron,
     rbf_kernel,
     behind_a_scaler,
     selected_noise,

@@ -34,7 +34,7 @@ PUBLISHED_SVM = {
 
 
 def models() -> dict[str, tuple[Any, dict[str, Any]]]:
-    shared: dict[str, Any] = KERNEL | {"fit_intercept": False, "shuffle": False}
+    shared: dict[str, Any] = KERNEL | {"fit_intercept": False, "noise": 0, "shuffle": False}
     return {
         "Unnormalised perceptron": (
             KernelPerceptronClassifier(normalize_updates=False, **shared),

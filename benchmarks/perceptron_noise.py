@@ -1,29 +1,36 @@
-"""Compare the perceptron's remedies for noisy data with each other, and with SVC.
+"""Compare the perceptron's ways of dealing with noisy data with each other, and with SVC.
 
 Each figure is a test error in percent. For the perceptrons it is a mean over random orders of the
-samples. Every model has the RBF kernel with gamma = 1 / n_features, on standardised features. The
-results are in docs/measurements/accuracy.md.
+samples, and a star says that some fit warned. Every model has the default RBF kernel. The results
+are in docs/measurements/accuracy.md.
 """
 
 import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from sklearn_margins import KernelPerceptronClassifier
 
-from ._data import LARGE, SMALL, load, parser
+from ._data import LARGE, SMALL, Split, load, parser
 from ._report import print_header, print_row
 
 RECIPES: dict[str, dict[str, Any]] = {
     "Default": {},
+    "Averaged": {"prediction": "averaged"},
     "Noise 1": {"noise": 1.0},
-    "Averaged, 10 epochs": {"prediction": "averaged", "max_iter": 10},
-    "Voted, 10 epochs": {"prediction": "voted", "max_iter": 10},
-    "Noise 1, averaged": {"noise": 1.0, "prediction": "averaged"},
+    "Noise 0": {"noise": 0},
+    "Noise 0, averaged, 10 epochs": {"noise": 0, "prediction": "averaged", "max_iter": 10},
+    "Noise 0, voted, 10 epochs": {"noise": 0, "prediction": "voted", "max_iter": 10},
 }
+
+
+def mean_error(models: list[Any], data: Split) -> tuple[float, bool]:
+    """The mean test error in percent, and whether any fit warned."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        scores = [model.fit(data.X, data.y).score(data.X_test, data.y_test) for model in models]
+    return 100 * (1 - float(np.mean(scores))), bool(caught)
 
 
 def main() -> None:
@@ -31,25 +38,18 @@ def main() -> None:
     arguments.add_argument("--rows", type=int, help="train on at most so many rows")
     arguments.add_argument("--orders", type=int, default=3, help="how many orders to average")
     options = arguments.parse_args()
-    warnings.simplefilter("ignore", ConvergenceWarning)
 
     print_header("Data", *RECIPES, "SVC")
     table = []
-    for name in (name for name in LARGE + SMALL if name != "mnist"):
-        X, y, X_test, y_test = load(name, options.data, options.rows)
+    for name in LARGE + SMALL:
+        data = load(name, options.data, options.rows)
         columns = [
-            [
-                KernelPerceptronClassifier(gamma="auto", random_state=seed, **recipe)
-                for seed in range(options.orders)
-            ]
+            [KernelPerceptronClassifier(random_state=s, **recipe) for s in range(options.orders)]
             for recipe in RECIPES.values()
         ]
-        errors = [
-            100 * np.mean([1 - model.fit(X, y).score(X_test, y_test) for model in models])
-            for models in [*columns, [SVC(gamma="auto")]]
-        ]
-        table.append(errors)
-        print_row([name, *(f"{error:.1f}" for error in errors)])
+        results = [mean_error(models, data) for models in [*columns, [SVC()]]]
+        table.append([error for error, _ in results])
+        print_row([name, *(f"{error:.1f}" + r"\*" * warned for error, warned in results)])
     print_row(["**Mean**", *(f"{error:.1f}" for error in np.mean(table, axis=0))])
 
 

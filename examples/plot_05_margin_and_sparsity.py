@@ -14,7 +14,7 @@ support vectors.
 # ----------------
 # We draw samples on the unit sphere in 20 dimensions, label them by their hemisphere, and clear a
 # gap around the equator. The theorem needs a margin only on the samples that caused mistakes, so
-# the display measures Γ on those.
+# the display measures Γ on those. With ``noise=0``, the estimator is the classical perceptron.
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -38,7 +38,7 @@ def with_gap(gap):
     return X, X[:, 0] > 0
 
 
-perceptron = KernelPerceptronClassifier(**linear, random_state=0).fit(*with_gap(0.1))
+perceptron = KernelPerceptronClassifier(**linear, noise=0, random_state=0).fit(*with_gap(0.1))
 _ = MistakeBoundDisplay.from_estimator(perceptron)
 
 # %%
@@ -50,7 +50,7 @@ counts = []
 for gap in np.geomspace(0.01, 0.4, 9):
     X, y = with_gap(gap)
     margin = MaxMarginSVC(**linear, C=np.inf).fit(X, y).normalized_margin_
-    perceptron = KernelPerceptronClassifier(**linear, random_state=0).fit(X, y)
+    perceptron = KernelPerceptronClassifier(**linear, noise=0, random_state=0).fit(X, y)
     counts.append((margin, perceptron.n_mistakes_, len(perceptron.support_)))
 margins, mistakes, kept = np.transpose(counts)
 

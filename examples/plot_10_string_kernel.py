@@ -59,7 +59,7 @@ def spectrum_kernel(first, second):
 models = {
     "SVM": MaxMarginSVC(kernel=spectrum_kernel, C=np.inf),
     "Bayes point": BayesPointClassifier(kernel=spectrum_kernel, noise=0),
-    "perceptron": KernelPerceptronClassifier(kernel=spectrum_kernel, random_state=0),
+    "perceptron": KernelPerceptronClassifier(kernel=spectrum_kernel, noise=0, random_state=0),
 }
 _, ax = plt.subplots(layout="constrained")
 for name, model in models.items():

@@ -3,6 +3,7 @@
 import math
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.svm import SVC
 from sklearn.utils import estimator_checks
 
-from sklearn_margins import KernelFeatureMap
+from sklearn_margins import KernelFeatureMap, MaxMarginSVC, certify, make_bounded_pipeline
 
 
 def rows(n_features, n_samples=12):
@@ -48,8 +49,9 @@ def test_inner_products_are_the_polynomial_kernel(n_features, degree, coef0):
 @pytest.mark.parametrize("degree", [0, 1, 4])
 @pytest.mark.parametrize("n_features", [1, 5])
 def test_inner_products_are_the_truncated_rbf_series(n_features, degree):
-    X = rows(n_features)
-    features = KernelFeatureMap(degree=degree, gamma=0.3).fit_transform(X)
+    feature_map = KernelFeatureMap(degree=degree, gamma=0.3)
+    features = feature_map.fit_transform(rows(n_features))
+    X = rows(n_features) - feature_map.center_
     series = sum((0.6 * X @ X.T) ** j / math.factorial(j) for j in range(degree + 1))
     envelope = np.exp(-0.3 * (X**2).sum(axis=1))
     np.testing.assert_allclose(features @ features.T, np.outer(envelope, envelope) * series)
@@ -61,6 +63,32 @@ def test_the_highest_degree_gives_the_rbf_kernel_and_far_rows_vanish():
     features = feature_map.transform(X)
     np.testing.assert_allclose(features @ features.T, rbf_kernel(X, gamma=1), atol=1e-12)
     assert np.abs(feature_map.transform([[27, 0], [1e3, 0], [1e300, 1]])).max() < 1e-100
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("gamma", ["scale", "auto", 0.2])
+@pytest.mark.parametrize("offset", [100, [1.7e9, -50]])
+def test_uncentred_samples_get_the_rbf_kernel(offset, gamma, container):
+    X = rows(2) + offset
+    feature_map = KernelFeatureMap(degree=40, gamma=gamma).fit(container(X))
+    features = pickle.loads(pickle.dumps(feature_map)).transform(container(X))
+    expected = rbf_kernel(rows(2), gamma=feature_map.gamma_)
+    np.testing.assert_allclose(features @ features.T, expected, atol=1e-5)
+
+
+def test_a_map_that_has_learnt_its_centre_needs_setup_samples():
+    X, y = make_moons(200, noise=0.1, random_state=0)
+
+    def is_rigorous(make, X):
+        model = make(KernelFeatureMap(gamma=0.5), MaxMarginSVC(kernel="linear")).fit(X, y)
+        assert model.score(X, y) > 0.8
+        with warnings.catch_warnings(action="ignore"):
+            return certify(model).rigorous
+
+    assert is_rigorous(make_pipeline, X)
+    assert not is_rigorous(make_pipeline, X + 100)
+    assert is_rigorous(make_bounded_pipeline, X + 100)
 
 
 def test_wide_sparse_input_over_several_batches():

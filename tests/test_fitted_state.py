@@ -153,11 +153,6 @@ def test_weights_are_routed_without_a_request(make):
             assert np.isnan(fitted.margins_).any()  # the rows of weight 0
 
 
-def test_the_feature_map_warns_far_from_the_origin():
-    with pytest.warns(UserWarning, match="too far from the origin"):
-        sm.KernelFeatureMap().fit(X + 100)
-
-
 def test_an_edit_to_the_sigmoids_never_acts():
     model = sm.MaxMarginSVC(probability=True, random_state=0).fit(X, y)
     before = model.predict_proba(X)

@@ -363,10 +363,11 @@ def test_repeats_of_discrete_samples_are_evidence():
     assert BayesPointClassifier().fit(X, y).score(X, y) == 1
 
 
-def test_whole_weights_that_collapse_the_noise_warn_with_a_remedy_that_works():
-    X, y, *_ = rare_class()
-    weights = 3 + 20 * y
+def test_counts_that_collapse_the_noise_warn_with_a_remedy_that_works():
+    X = np.array(list(np.ndindex(5, 5)), float)
+    random = np.random.default_rng(0)
+    y, counts = random.random(25) < X[:, 0] / 4, random.integers(500, 2000, 25)
     with pytest.warns(UserWarning, match="divide them by their mean") as caught:
-        BayesPointClassifier().fit(X, y, weights)
+        BayesPointClassifier().fit(X, y, counts)
     assert caught[0].filename == __file__
-    assert BayesPointClassifier().fit(X, y, weights / weights.mean()).noise_ > 0.1
+    assert BayesPointClassifier().fit(X, y, counts / counts.mean()).noise_ > 0.1

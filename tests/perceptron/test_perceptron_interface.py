@@ -53,9 +53,9 @@ def test_check_estimator(parameters):
 @pytest.mark.parametrize(
     ("parameters", "remedy"),
     [
-        ({"kernel": "linear"}, "add noise"),
-        ({"kernel": "linear", "order": "worst_first"}, "add noise"),
-        ({"noise": 1e-6}, "raise noise"),
+        ({"kernel": "linear", "noise": 0}, "noise='auto'"),
+        ({"kernel": "linear", "noise": 0, "order": "worst_first"}, "noise='auto'"),
+        ({"noise": 1e-6}, "fewer epochs with noise=2,"),
         ({"target_margin": 0.9}, "lower it"),
         ({"max_support": 3}, "max_support=3"),
     ],
@@ -68,10 +68,12 @@ def test_the_limit_ends_a_fit_with_a_remedy(parameters, remedy):
 
 def test_auto_limits_both_epochs_and_mistakes():
     with pytest.warns(ConvergenceWarning):
-        assert Model().fit(np.vstack([X[:9], X[:1]]), np.r_[y[:9], 1 - y[0]]).n_iter_ == 1000
+        model = Model(noise=0).fit(np.vstack([X[:9], X[:1]]), np.r_[y[:9], 1 - y[0]])
+    assert model.n_iter_ == 1000
     rng = np.random.default_rng(0)
     with pytest.warns(ConvergenceWarning, match="auto"):
-        model = Model(kernel="linear").fit(rng.normal(size=(50_000, 3)), rng.random(50_000) < 0.5)
+        model = Model(kernel="linear", noise=0)
+        model.fit(rng.normal(size=(50_000, 3)), rng.random(50_000) < 0.5)
     assert 100_000 <= model.n_mistakes_ < 150_000
 
 
@@ -204,7 +206,7 @@ def test_ctrl_c_stops_an_endless_fit(parameters):
     rows, labels = np.vstack([X, X]), np.r_[y, 1 - y]
     noisy(**parameters).fit(X, y)  # compile first
     model, timer = (
-        Model(max_iter=10**30, **parameters),
+        Model(noise=0, max_iter=10**30, **parameters),
         threading.Timer(0.1, _thread.interrupt_main),
     )
     timer.start()

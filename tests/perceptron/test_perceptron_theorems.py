@@ -28,7 +28,7 @@ DIGITS, NAMES = load_digits(n_class=4, return_X_y=True)
 
 
 def perceptron(**parameters):
-    return KernelPerceptronClassifier(**{"gamma": 0.5, "random_state": 0} | parameters)
+    return KernelPerceptronClassifier(**{"gamma": 0.5, "noise": 0, "random_state": 0} | parameters)
 
 
 def with_margin(seed, n_features, gap, n_rows=60):
@@ -52,6 +52,7 @@ def linear_model(w):
 STABLE = [
     {},
     {"noise": 0.5},
+    {"noise": "auto", "kernel": "poly", "coef0": 1},
     {"target_margin": 0.05},
     {"max_iter": 2},
     {"max_support": 8},
@@ -103,6 +104,7 @@ def test_averages_and_votes_need_only_the_support_vectors_and_their_positions(pr
     ("variant", "offered"),
     [
         ({}, "compression stable margins novikoff"),
+        ({"noise": "auto"}, "compression stable margins novikoff"),
         ({"noise": 1.0, "order": "worst_first"}, "compression stable margins novikoff"),
         ({"max_iter": 1}, "compression stable margins"),
         ({"target_margin": 0.01}, "compression stable margins"),
@@ -164,6 +166,17 @@ def test_novikoffs_margin_is_the_widest_on_the_support_vectors(kernel, noise):
     alpha = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(support))))[0]
     widest = alpha.sum() ** -0.5
     assert 0.99 * widest < model._record.novikoff_margins()[0] <= widest
+
+
+def test_novikoffs_margin_takes_each_samples_own_noise():
+    model = perceptron(kernel="linear", noise="auto").fit(X, y)
+    K, signs = X[model.support_] @ X[model.support_].T, 2 * y[model.support_] - 1
+    K += np.diag(K.diagonal() / 10) + 1
+    steps = signs / np.sqrt(K.diagonal())
+    root = np.linalg.cholesky(K * np.outer(steps, steps))
+    widest = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(K))))[0].sum() ** -0.5
+    assert 0.99 * widest < model._record.novikoff_margins()[0] <= widest
+    assert model.n_mistakes_ <= widest**-2
 
 
 def test_without_the_kernel_novikoffs_margin_is_the_perceptrons_own():

@@ -21,7 +21,8 @@ KERNEL = {"gamma": 0.3, "degree": 2, "coef0": 1.0}
 
 
 def perceptron(**parameters):
-    return KernelPerceptronClassifier(**KERNEL | {"shuffle": False, "max_iter": 12} | parameters)
+    classical = {"noise": 0, "shuffle": False, "max_iter": 12}
+    return KernelPerceptronClassifier(**KERNEL | classical | parameters)
 
 
 def data(n_rows=120, n_classes=2):
@@ -44,7 +45,9 @@ def kernel_of(model, A, B):
 def naive(model, X, y, weights):
     """For each problem: the rows that erred, when, the iterates, their lives, and convergence."""
     m = len(y)
-    K = kernel_of(model, X, X) + model.fit_intercept + model.noise * np.eye(m)
+    K = kernel_of(model, X, X)
+    noises = K.diagonal() / 10 if model.noise == "auto" else np.full(m, model.noise)
+    K = K + model.fit_intercept + np.diag(noises)
     lengths = np.sqrt(K.diagonal())
     steps = model.learning_rate * weights / (lengths if model.normalize_updates else 1)
     for label in np.unique(y)[int(y.max() == 1) :]:
@@ -108,6 +111,9 @@ VARIANTS = [
     {},
     {"fit_intercept": False, "normalize_updates": False, "learning_rate": 0.3},
     {"noise": 2.0, "normalize_kernel": True, "max_iter": 40},
+    {"noise": "auto", "max_iter": 60},
+    {"noise": "auto", "order": "worst_first", "fit_intercept": False},
+    {"noise": "auto", "prediction": "averaged", "normalize_kernel": True},
     {"target_margin": 0.03, "noise": 1.0},
     {"prediction": "averaged", "noise": 5.0, "max_iter": 30},
     {"prediction": "voted"},
@@ -123,7 +129,9 @@ def test_every_variant_makes_the_naive_updates(variant, kernel, n_classes):
     assert_naive(perceptron(kernel=kernel, **variant), *data(n_classes=n_classes))
 
 
-@pytest.mark.parametrize("variant", [{"max_iter": 3}, {"noise": 3.0, "max_iter": 20}])
+@pytest.mark.parametrize(
+    "variant", [{"max_iter": 3}, {"noise": 3.0, "max_iter": 20}, {"noise": "auto", "max_iter": 2}]
+)
 def test_blocks_that_fall_behind_make_the_naive_updates(variant):
     assert_naive(perceptron(cache_size=0.5, **variant), *data(2200, 3))
 
@@ -249,6 +257,7 @@ def stream(model, X, y, size):
         {"prediction": "voted"},
         {"target_margin": 0.1, "learning_rate": 7},
         {"max_support": 9},
+        {"noise": "auto"},
     ],
     ids=str,
 )
@@ -308,7 +317,14 @@ def test_a_limited_stream_does_not_grow():
 def test_mnist_digits_converge_as_the_naive_loop_does(real_data):
     X, y, *_ = real_data("mnist", 1500)
     model = KernelPerceptronClassifier(
-        kernel="poly", degree=4, gamma=1, coef0=1, fit_intercept=False, shuffle=False, cache_size=4
+        kernel="poly",
+        degree=4,
+        gamma=1,
+        coef0=1,
+        fit_intercept=False,
+        noise=0,
+        shuffle=False,
+        cache_size=4,
     ).fit(X, y)
     K = (X @ X.T + 1) ** 4
     alpha, signs = np.zeros(len(y)), np.where(y == 8, 1, -1)

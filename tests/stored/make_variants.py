@@ -117,7 +117,7 @@ def perceptrons(n_classes):
     model = sm.KernelPerceptronClassifier(**SHARED).fit(*rows(n_classes))
     yield "stream after fit", "dense", model.partial_fit(*overlapping_rows(n_classes, SECOND_BATCH))
 
-    model = sm.KernelPerceptronClassifier(max_iter=3, **SHARED)
+    model = sm.KernelPerceptronClassifier(noise=0, max_iter=3, **SHARED)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(*overlapping_rows(n_classes))
     assert not np.all(model.converged_)

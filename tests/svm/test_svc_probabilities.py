@@ -1,12 +1,23 @@
 """Probabilities where f is nearly flat: rare classes and small C."""
 
+import warnings
+
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.svm import SVC
 
-from benchmarks.probabilities import ALLOWED_EXCESS, Case, excess, generate, log_losses
-from sklearn_margins import MaxMarginSVC
+from benchmarks.probabilities import (
+    ALLOWED_EXCESS,
+    Case,
+    excess,
+    generate,
+    generate_small_classes,
+    log_losses,
+)
+from sklearn_margins import MaxMarginSVC, svm
+from sklearn_margins._estimators import svc_fit
 
 
 def rare_class(share, seed):
@@ -65,6 +76,45 @@ def test_a_constant_optimum_still_gives_probabilities_and_meets_tol(C, seed):
     assert model.objective_ - model.duality_gap_ <= exact.objective_ * (1 + 1e-9)
     constant = log_loss(y_test, np.full(len(y_test), y.mean()))
     assert log_loss(y_test, model.predict_proba(X_test)) < 0.95 * constant
+
+
+@pytest.mark.parametrize(
+    "model", [MaxMarginSVC(C=10), MaxMarginSVC(kernel="linear"), svm.NuSVC()], ids=repr
+)
+@pytest.mark.parametrize("separation", [0.25, 0.45])
+def test_many_small_classes_are_about_as_sure_as_they_are_right(model, separation):
+    X, y, X_test, y_test = generate_small_classes(30, 8, separation, seed=1)
+    model.set_params(probability=True, random_state=0).fit(X, y)
+    probabilities = model.predict_proba(X_test[:900])
+    accuracy = np.mean(probabilities.argmax(axis=1) == y_test[:900])
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.12)
+
+
+def test_one_factor_sharpens_all_the_sigmoids_and_is_exported(monkeypatch):
+    X, y, X_test, y_test = generate_small_classes(20, 6, 0.5, seed=1)
+    model = MaxMarginSVC(C=10, probability=True, random_state=0).fit(X, y)
+    probabilities = model.predict_proba(X_test)
+    if "probability" in SVC().get_params():
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            exported = model.to_sklearn().predict_proba(X_test)
+        np.testing.assert_allclose(exported, probabilities, atol=0.01)
+
+    monkeypatch.setattr(svc_fit, "sharpening_factor", lambda *_: 1.0)
+    plain = clone(model).fit(X, y)
+    factor = model.probA_[0] / plain.probA_[0]
+    np.testing.assert_allclose(model.probA_, factor * plain.probA_)
+    np.testing.assert_allclose(model.probB_, factor * plain.probB_)
+    assert log_loss(y_test, probabilities) < log_loss(y_test, plain.predict_proba(X_test)) / 2
+
+
+@pytest.mark.parametrize(("size", "n_copies"), [(1, 1), (2, 1), (3, 1), (6, 1), (3, 3)])
+def test_many_small_classes_of_pure_noise_are_not_made_sure(size, n_copies, monkeypatch):
+    X, y, X_test, y_test = generate_small_classes(20, size, 0.0, seed=0)
+    X, y = np.tile(X, (n_copies, 1)), np.tile(y, n_copies)
+    model = MaxMarginSVC(C=10, probability=True, random_state=0)
+    loss = log_loss(y_test, model.fit(X, y).predict_proba(X_test))
+    monkeypatch.setattr(svc_fit, "sharpening_factor", lambda *_: 1.0)
+    assert loss < log_loss(y_test, model.fit(X, y).predict_proba(X_test)) + 0.05
 
 
 def test_a_class_of_one_row():

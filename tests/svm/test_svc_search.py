@@ -240,3 +240,22 @@ def test_a_scorer_that_does_not_name_the_weights_gets_none():
     search = MaxMarginSVCCV(Cs=1, gammas=1, scoring=lambda model, X, y, **kwargs: len(kwargs))
     with pytest.warns(UserWarning, match="does not support sample_weight"):
         assert search.fit(X, y, sample_weight=np.arange(1, 61)).best_score_ == 0
+
+
+@pytest.mark.filterwarnings("ignore:Only one class", "ignore:The least populated")
+def test_a_fold_that_no_candidate_can_score_is_left_out():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    y = X[:, 1] >= np.sort(X[:, 1])[-4]
+    with pytest.warns(UserWarning, match="NaN on 1 of 5 folds"):
+        search = MaxMarginSVCCV(Cs=CS, gammas=[30, 0.1], scoring="roc_auc").fit(X, y)
+    splits = [search.cv_results_[f"split{fold}_test_score"] for fold in range(5)]
+    assert_allclose(search.cv_results_["mean_test_score"], np.nanmean(splits, axis=0))
+    assert search.best_score_ == pytest.approx(np.nanmean(splits, axis=0).max())
+
+
+def test_there_is_no_winner_if_every_score_is_nan():
+    X, y = make_classification(60, 4, random_state=0)
+    search = MaxMarginSVCCV(Cs=CS, gammas=[0.1], scoring=lambda *_: np.nan)
+    with pytest.raises(ValueError, match="none is the best"):
+        search.fit(X, y)
+    assert vars(search).keys() == vars(clone(search)).keys()

@@ -118,6 +118,6 @@ class _BudgetSearch:
             f"slack_budget={self.budget:g} is out of range. For these data and this kernel it must "
             f"be at least {least:.6g}{or_less}, the least slack found (with C up to "
             f"{math.exp(log_C) / self.largest_weight:.2g}), and below {self.most_slack:g}, at "
-            "which no boundary is needed (w = 0). Or use a finite C: the bounds do not cover a "
-            "budget read off these figures."
+            "which no boundary is needed (w = 0). Or use a finite C with slack_budget=None: the "
+            "bounds do not cover a budget read off these figures."
         )
