@@ -180,7 +180,8 @@ def _radii(record: TrainingRecord) -> Floats:
     if not all(len(own) and own.min() > 0 for own in margins):
         raise ValueError(
             "This classifier is not in version space: it has no positive margin in some binary "
-            "problem. Fit one that makes no training error, such as MaxMarginSVC(C=np.inf)."
+            "problem. Fit one that makes no training error, such as MaxMarginSVC(C=np.inf), "
+            "or a perceptron with noise=0."
         )
     return np.arcsin([own.min() for own in margins])
 

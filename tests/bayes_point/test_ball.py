@@ -38,7 +38,7 @@ def weight_vectors(classifiers, n_features):
     [
         hard_svm(),
         hard_svm(kernel="poly", coef0=1, normalize_kernel=True, fit_intercept=False),
-        sm.KernelPerceptronClassifier(gamma=2.0, random_state=0),
+        sm.KernelPerceptronClassifier(gamma=2.0, noise=0, random_state=0),
         sm.BayesPointClassifier(gamma=2.0, noise=0),
     ],
 )
@@ -83,7 +83,9 @@ def test_a_ball_of_one_dimension_is_its_centre():
     assert_allclose(sm.sample_ball(model, line, 3).decision_function(line), [[-2, 1]] * 3)
 
 
-@pytest.mark.parametrize("model", [hard_svm(), sm.KernelPerceptronClassifier(random_state=0)])
+@pytest.mark.parametrize(
+    "model", [hard_svm(), sm.KernelPerceptronClassifier(noise=0, random_state=0)]
+)
 def test_many_classes_and_a_weight_of_zero(model):
     points, labels = make_blobs(60, centers=4, cluster_std=0.3, random_state=0)
     labels, weights = np.array(list("abcd"))[labels], np.arange(60) > 0
@@ -115,7 +117,7 @@ def test_other_inputs_give_the_same_ball_which_survives_edits_and_pickling(kerne
 
 
 def test_the_ball_respects_the_walls_of_setup_samples_too():
-    plain = sm.KernelPerceptronClassifier(gamma=2.0, random_state=0)
+    plain = sm.KernelPerceptronClassifier(gamma=2.0, noise=0, random_state=0)
     for seed in range(5):
         pipeline = sm.make_bounded_pipeline(
             StandardScaler(), clone(plain), setup_share=0.7, random_state=seed

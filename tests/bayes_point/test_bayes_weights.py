@@ -37,7 +37,8 @@ def test_weights_leave_the_log_loss_and_the_estimate_of_the_error(name, binary):
     plain, model = (BayesPointClassifier().fit(X, y, weights) for weights in (None, WEIGHTS[name]))
     losses = [log_loss(y_test, own.predict_proba(X_test)) for own in (plain, model)]
     assert losses[1] < losses[0] + 0.05
-    assert model.loo_error_ == pytest.approx(1 - model.score(X_test, y_test), abs=0.08)
+    assert model.loo_error_ == pytest.approx(plain.loo_error_, abs=0.05)
+    assert model.loo_error_ > 0.8 * (1 - model.score(X_test, y_test))
 
 
 @pytest.mark.parametrize("solver", ["ep", "perceptron"])
@@ -68,14 +69,14 @@ def test_copies_are_left_out_together():
     assert_allclose(repeated.predict_proba(X_test), weighted.predict_proba(X_test), atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:noise='auto' found next to no noise")
 @pytest.mark.parametrize("one_hot", [False, True])
 def test_a_full_table_of_counts_is_evidence(one_hot):
     """The labels look like pure noise on the 27 rows, and only their counts prove them."""
     cells = np.array(list(np.ndindex(3, 3, 3)))
     X = scale(np.eye(3)[cells].reshape(27, 9) if one_hot else cells)
     y = cells.sum(axis=1) % 3 == 0
-    model = BayesPointClassifier().fit(X, y, np.random.default_rng(0).integers(30, 90, 27))
+    with pytest.warns(UserWarning, match="If they are counts, the fit is as it should be"):
+        model = BayesPointClassifier().fit(X, y, np.random.default_rng(0).integers(30, 90, 27))
     assert (model.score(X, y), model.loo_error_) == (1, 0)
 
 

@@ -85,8 +85,7 @@ def test_no_scorer_warns_under_the_default_folds(name, classifier):
     X, y = X[::step], y[::step]
     model = scaled(classifier(random_state=0))
     scoring = scorers_of(clone(model).fit(X, y))
-    if classifier is not sm.KernelPerceptronClassifier:  # a fold may have a training error
-        scoring.pop("bound_pac_bayes_margin", None)
+    scoring.pop("bound_pac_bayes_margin", None)  # a fold may have a training error
     if classifier is sm.BayesPointClassifier and name != "breast_cancer":  # the evidence is slow
         del scoring["bound_gibbs"], scoring["bound_egalitarian"], scoring["bound_posterior_vote"]
     scores = cross_validate(model, X, y, scoring=scoring, error_score="raise")

@@ -93,7 +93,9 @@ def test_a_model_without_margins_is_refused():
 
 
 def test_mistakes_are_those_of_the_naive_loop_and_the_bound_is_novikoffs():
-    model = KernelPerceptronClassifier(gamma=2.0, fit_intercept=False, shuffle=False).fit(X, y)
+    model = KernelPerceptronClassifier(gamma=2.0, fit_intercept=False, noise=0, shuffle=False).fit(
+        X, y
+    )
     display = MistakeBoundDisplay.from_estimator(model)
 
     kernel, signs = rbf_kernel(X, gamma=2.0), 2 * y - 1

@@ -75,7 +75,7 @@ def test_the_search_gives_grid_search_cvs_scores(name):
 def test_a_stream_learns_as_a_plain_perceptron_does(reference, name, container):
     X, y, Z = make_data(120)
     kernel = Kernel(name, 0.2)
-    model = sm.KernelPerceptronClassifier(kernel=name, gamma=0.2, shuffle=False, prediction="last")
+    model = sm.KernelPerceptronClassifier(kernel=name, gamma=0.2, noise=0, shuffle=False)
     for batch in np.array_split(np.arange(120), 4):
         model.partial_fit(container(X[batch]), y[batch], classes=[0, 1])
     K, coefficients = reference(kernel, X, X) + 1, np.zeros(120)

@@ -40,7 +40,7 @@ def noisy(**parameters):
     "parameters",
     [
         {},
-        {"kernel": "linear", "prediction": "averaged"},
+        {"kernel": "linear", "noise": 0, "prediction": "averaged"},
         {"prediction": "voted", "max_iter": 5},
         {"order": "worst_first", "noise": 1.0, "target_margin": 0.02},
     ],
