@@ -71,8 +71,8 @@ def test_auto_limits_both_epochs_and_mistakes():
         model = Model(noise=0).fit(np.vstack([X[:9], X[:1]]), np.r_[y[:9], 1 - y[0]])
     assert model.n_iter_ == 1000
     rng = np.random.default_rng(0)
+    model = Model(kernel="linear", noise=0)
     with pytest.warns(ConvergenceWarning, match="auto"):
-        model = Model(kernel="linear", noise=0)
         model.fit(rng.normal(size=(50_000, 3)), rng.random(50_000) < 0.5)
     assert 100_000 <= model.n_mistakes_ < 150_000
 
