@@ -215,7 +215,7 @@ def default_perceptron(rng):
     X *= rng.lognormal(size=(len(X), 1))
     perceptron = sm.KernelPerceptronClassifier(**LINEAR, random_state=0).fit(X, y)
     risk = true_risk(perceptron, FLIP)
-    for scorer in sm.bound_compression, sm.bound_stable_compression, sm.bound_pac_bayes:
+    for scorer in sm.bound_compression, sm.bound_stable_compression:
         yield str(scorer), risk, sharp(scorer, perceptron)
 
 

@@ -98,7 +98,7 @@ def test_a_search_holds_a_batch_of_candidates_at_a_time():
 def test_a_long_history_of_mistakes_is_stored_small_and_whole(order):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(500, 10)), random.integers(2, size=500)
-    model = sm.KernelPerceptronClassifier(kernel="linear", order=order, prediction="voted")
+    model = sm.KernelPerceptronClassifier(kernel="linear", noise=0, order=order, prediction="voted")
     stored = pickle.dumps(model.set_params(random_state=0).fit(X, y))
     assert model.n_mistakes_ >= 100_000
     assert len(stored) < 2 * X.nbytes + 3 * model.n_mistakes_

@@ -117,6 +117,14 @@ def test_many_small_classes_of_pure_noise_are_not_made_sure(size, n_copies, monk
     assert loss < log_loss(y_test, model.fit(X, y).predict_proba(X_test)) + 0.05
 
 
+def test_large_classes_whose_probabilities_are_right_are_not_sharpened(monkeypatch):
+    case = Case("rbf", 3, None, 0.01, separation=1.0)
+    data = generate(case, 600, seed=0)
+    loss = log_losses(MaxMarginSVC, case, data, 1)
+    monkeypatch.setattr(svc_fit, "sharpening_factor", lambda *_: 1.0)
+    assert loss <= log_losses(MaxMarginSVC, case, data, 1)
+
+
 def test_a_class_of_one_row():
     X, y, X_test, _ = rare_class(0.0, 0)
     X[0], y[0] = 0.1, True

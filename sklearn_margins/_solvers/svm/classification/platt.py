@@ -29,6 +29,9 @@ LEAST_CLASS_SHARE = 1e-16
 # The prior deviation of the logarithm of the sharpening factor. It keeps a few samples, to which
 # the sigmoids were fitted already, from claiming certainty. The factor is sought up to the second.
 _SHARPENING_DEVIATION, _MOST_SHARPENING = 0.25, 32.0
+# The factor stops rising once a rise of its logarithm saves less log loss than this, per unit. A
+# smaller gain may come only from the folds' fewer samples, or from the shortcut for the coupling.
+_LEAST_GAIN = 0.1
 
 
 @compiled
@@ -166,7 +169,8 @@ def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
         against = np.exp(factor * shifted)
         totals = np.exp(factor * least[:, 0]) + against.sum(axis=1)
         gains = np.einsum("ij,ij->i", against, log_odds) / totals
-        return float(log_factor / _SHARPENING_DEVIATION**2 - factor * (weights * gains).sum())
+        gain = (weights * (factor * gains - _LEAST_GAIN)).sum()
+        return float(log_factor / _SHARPENING_DEVIATION**2 - gain)
 
     most = np.log(_MOST_SHARPENING)
     if gradient(0.0) >= 0:
