@@ -32,7 +32,7 @@ def scored_folds(name: str, scores: Floats) -> Floats:
     if is_blank.all() or not is_blank.any():
         return scores
     warn(
-        f"Every candidate scores NaN on {is_blank.sum()} of {len(is_blank)} folds, so "
+        f"Every candidate scores NaN on {is_blank.sum()} of {scores.shape[1]} folds, so "
         f"mean_test_{name} leaves those out. If they lack a rare class, use fewer folds.",
         stacklevel=4,
     )
