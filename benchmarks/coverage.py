@@ -30,6 +30,7 @@ from ._report import print_header, print_row
 DELTA = 0.05
 HALF_ANGLE, FLIP, NOISE = 1.0, 0.2, 0.25
 ANGLES = HALF_ANGLE * (np.arange(-1000, 1000) + 0.5) / 1000  # quadrature for the true risk
+CLASSICAL = {"noise": 0, "random_state": 0}  # a perceptron's parameters
 LINEAR = {"kernel": "linear", "fit_intercept": False}
 
 
@@ -65,7 +66,7 @@ def certified(model):
 
 def separable(rng):
     X, y = draw(rng, 60)
-    perceptron = sm.KernelPerceptronClassifier(**LINEAR, max_iter=10**6, random_state=0).fit(X, y)
+    perceptron = sm.KernelPerceptronClassifier(**CLASSICAL, **LINEAR, max_iter=10**6).fit(X, y)
     risk = true_risk(perceptron)
     for scorer in sm.bound_compression, sm.bound_stable_compression, sm.bound_margin_sparsity:
         yield f"{scorer}, perceptron", risk, sharp(scorer, perceptron)
@@ -110,7 +111,7 @@ def noisy(rng):
     yield "bound_rademacher, SVM", risk, sharp(sm.bound_rademacher, svm)
     yield "bound_stable_compression, SVM", risk, sharp(sm.bound_stable_compression, svm)
 
-    unfinished = sm.KernelPerceptronClassifier(**LINEAR, max_iter=1, random_state=0).fit(X, y)
+    unfinished = sm.KernelPerceptronClassifier(**CLASSICAL, **LINEAR, max_iter=1).fit(X, y)
     yield (
         "bound_stable_compression, one epoch",
         true_risk(unfinished, FLIP),
@@ -257,6 +258,16 @@ def balanced_weights(rng):
         yield f"certify, {title}", risk, certified(model)
 
 
+def default_perceptron(rng):
+    """The samples have many lengths, which change no label, and so many different noises."""
+    X, y = draw(rng, 200, FLIP)
+    X *= rng.lognormal(size=(len(X), 1))
+    perceptron = sm.KernelPerceptronClassifier(**LINEAR, random_state=0).fit(X, y)
+    risk = true_risk(perceptron, FLIP)
+    for scorer in sm.bound_compression, sm.bound_stable_compression:
+        yield str(scorer), risk, sharp(scorer, perceptron)
+
+
 def rbf_kernel(rng):
     X, y = draw(rng, 200)
     svm = sm.MaxMarginSVC(gamma=1.0, C=10).fit(X, y)
@@ -265,7 +276,7 @@ def rbf_kernel(rng):
     certificate = sm.certify(svm, delta=DELTA, X_train=X, X_unlabeled=X_new)
     yield "certify with X_unlabeled, SVM", np.mean(svm.predict(X_new) != y_new), certificate.bound
 
-    perceptron = sm.KernelPerceptronClassifier(gamma=1.0, max_iter=1, random_state=0).fit(X, y)
+    perceptron = sm.KernelPerceptronClassifier(**CLASSICAL, gamma=1.0, max_iter=1).fit(X, y)
     # With an intercept, every sample has a squared length of 2 in feature space.
     kept, weights = perceptron.support_, perceptron.dual_coef_[0]
     values = perceptron.decision_function(X)
@@ -315,7 +326,7 @@ def plain_pipeline(rng):
 def cells(rng):
     for title, estimator, flip in (
         ("SVM", sm.MaxMarginSVC(C=1000), 0.0),
-        ("perceptron", sm.KernelPerceptronClassifier(max_iter=1), FLIP),
+        ("perceptron", sm.KernelPerceptronClassifier(noise=0, max_iter=1), FLIP),
     ):
         X, y = draw(rng, 400, flip)
         model = sm.LocalClassifier(estimator, 100, random_state=int(rng.integers(2**31))).fit(X, y)
@@ -371,6 +382,7 @@ PROBLEMS = (
     one_vs_rest,
     default_gamma,
     balanced_weights,
+    default_perceptron,
     rbf_kernel,
     behind_a_scaler,
     selected_noise,

@@ -89,14 +89,17 @@ def fit_bayes_point(
             warn_if_perceptrons_cannot_resolve(gram.restrict(surveyed))
             seed = draw_seed(options.random_state)
             found = training.average_perceptrons(kernel, gram, seed, progress)
-    warn_if_unconverged(solver, found.centres, options.max_iter)
+    warn_if_unconverged(solver, found.centres, options)
     warn_of_slow_mixing([centre.effective_size for centre in found.centres], options.n_draws)
 
-    factors = _log_odds_factors(found, labels, weights.counts, by_ep)
+    # Copies are no further evidence against the factor's prior.
+    evidence = weights.counts * min(weights.observations.sum() / weights.counts.sum(), 1.0)
+    factors = _log_odds_factors(found, labels, evidence, by_ep)
     loo_error = math.nan
     if by_ep:
         wrong = as_columns(found.held_out * factors + weights.offsets).argmax(axis=1) != labels
-        loo_error = float(np.average(wrong, weights=data.weights))
+        costs = data.class_weight[data.labels]
+        loo_error = float(np.average(wrong, weights=weights.observations * costs))
     return BayesPointFit(
         solver=solver,
         kernel=kernel,
@@ -119,7 +122,16 @@ def _plan_training(
     weights = read_weights(options, data, len(problems))
     solver = choose_solver(options, *signs.shape)
     surveyed = surveyed_samples(len(labels), whole=solver != "perceptron")
-    training = Training(options, solver, labels, signs, weights.counts, weights.distinct, surveyed)
+    training = Training(
+        options,
+        solver,
+        labels,
+        signs,
+        weights.counts,
+        weights.distinct,
+        weights.originals,
+        surveyed,
+    )
     return training, weights
 
 

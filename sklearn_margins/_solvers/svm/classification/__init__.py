@@ -15,7 +15,7 @@ from .hinge import MarginSolution, spread_of
 from .leave_one_out import may_err_if_left_out
 from .margin import MarginSolver, classification_problem
 from .nu import solve_for_nu
-from .platt import couple_pairs, fit_sigmoid
+from .platt import couple_pairs, fit_sigmoid, sharpening_factor
 
 __all__ = [
     "MarginSolution",
@@ -25,6 +25,7 @@ __all__ = [
     "cross_validate",
     "fit_sigmoid",
     "may_err_if_left_out",
+    "sharpening_factor",
     "solve_for_budget",
     "solve_for_nu",
     "spread_of",
