@@ -115,7 +115,7 @@ def _blocks_of_used_columns(frames: list[Any]) -> Iterator[list[Any]]:
     by_position = {"align_dataframes": False, "clear_divisions": True, "enforce_metadata": False}
     together = dd.map_partitions(_as_tuple, *frames, meta=(None, object), **by_position)
     simplified = together.simplify()
-    # To drop rows or columns early for y alone, Dask may make a second copy of a join or a read.
+    # To filter early for y alone, Dask may make a second copy of a join or a read.
     has_copies = _count_steps(simplified) - _count_steps(together)
     blocks = _partitions(together if has_copies else simplified)
     for place in range(len(frames)):

@@ -63,7 +63,7 @@ def test_a_gamma_from_the_samples_costs_what_a_smaller_delta_does(blobs, model):
     X, y = blobs()
     read = pickle.loads(pickle.dumps(clone(model).fit(X, y)))
     assert has_24_bits(read.gamma_)
-    fixed = clone(model).set_params(gamma=read.gamma_).fit(X, y)
+    fixed = pickle.loads(pickle.dumps(clone(model).set_params(gamma=read.gamma_).fit(X, y)))
     paid = sm.certify(read)
     assert paid.rigorous
     assert 2**-30 < paid.facts["gamma_share"] < 2**-24

@@ -65,9 +65,10 @@ def test_two_classes(blobs, sharp):
     model = sm.MaxMarginSVC(kernel="linear", C=np.inf).fit(X, y)
     margins = linear_margins(X, 2 * y - 1, model.coef_[0], model.intercept_[0])
     on_margin = int(np.sum((2 * y - 1) * model.decision_function(X) <= 1 + model.tol))
+    on_margin += 1  # the longest sample
     form = {"delta": 0.01, "sharp": sharp}
     expected = {
-        sm.bound_compression: bounds.compression(200, len(model.support_), **form),
+        sm.bound_compression: bounds.compression(200, len(model.support_) + 1, **form),
         sm.bound_stable_compression: bounds.stable_compression(200, on_margin, delta=0.01),
         sm.bound_pac_bayes: bounds.pac_bayes(margins, delta=0.01),
         sm.bound_rademacher: bounds.rademacher(margins, delta=0.01),
@@ -105,7 +106,8 @@ def test_one_vs_rest_sums_at_a_share_of_delta(blobs):
         for c, (w, b) in enumerate(zip(model.coef_, model.intercept_, strict=True))
     ]
     assert sm.bound_pac_bayes(model) == pytest.approx(-sum(parts), rel=1e-6)
-    assert sm.bound_compression(model) == -bounds.compression(300, len(model.support_))
+    n_kept = len({*model.support_, np.linalg.norm(X, axis=1).argmax()})
+    assert sm.bound_compression(model) == pytest.approx(-bounds.compression(300, n_kept))
 
 
 def test_one_vs_one_weights_pairs_by_a_limit_on_their_share(blobs):

@@ -1,6 +1,6 @@
 """The bounds that read the training samples, against explicit features."""
 
-import pickle
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -168,7 +168,7 @@ def test_a_model_keeps_its_own_copy_of_a_small_training_set(blobs, model, contai
     given = container(X)
     model.fit(given, y)
     given *= 0
-    kept = pickle.loads(pickle.dumps(model))
+    kept = copy.deepcopy(model)
     monkeypatch.setattr(assembly, "_MOST_KEPT_VALUES", 0)
     model.fit(container(X), y)
     for scorer in (SHARP, sm.bound_empirical_covering):

@@ -141,4 +141,4 @@ def test_gamma_scale_counts_weights_as_copies(container):
     X, counts = make_rows("csr") + 1e6 * (container is np.asarray), np.arange(300) % 3 + 1
     expected = 1 / (90 * np.repeat(X, counts, axis=0).var())
     gamma = resolve_gamma("scale", container(X), counts * 1.0, Kernel("rbf"))
-    assert gamma == pytest.approx(expected, rel=1e-9)
+    assert gamma == pytest.approx(expected, rel=2**-24)

@@ -259,10 +259,11 @@ def test_a_margin_too_thin_for_the_perceptron_gives_back_a_marked_copy():
 @pytest.mark.parametrize("kind", [SVC, MaxMarginSVC])
 def test_few_weights_have_margin_bounds_and_no_compression_bound(kind, form):
     model = kind(kernel="linear").fit(form(DIGITS), NAMES)
-    sparse = pickle.loads(pickle.dumps(sparsify(model, form(DIGITS), NAMES, weight_share=0.75)))
+    result = sparsify(model, form(DIGITS), NAMES, weight_share=0.75)
+    sparse = pickle.loads(pickle.dumps(result))
     assert (np.count_nonzero(sparse.coef_, axis=1) <= 48).all()
     assert sparse.score(DIGITS, NAMES) == 1
-    record, pair = sparse._record, NAMES < 2
+    record, pair = result._record, NAMES < 2
     assert (record.compression, record.has_mistake_bound) == (None, False)
     scores = (1 - 2 * NAMES[pair]) * (DIGITS[pair] @ sparse.coef_[0] + sparse.intercept_[0])
     assert_allclose(record.problems()[0].scores, scores)

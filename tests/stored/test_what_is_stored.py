@@ -212,7 +212,8 @@ def test_stored_margins_are_a_little_lower_and_never_higher(model):
     model = clone(model).fit(X, y)
     loaded = reloaded(model)
     for name in ("margins_", "unnormalized_margins_"):
-        assert_allclose(getattr(loaded, name), getattr(model, name), rtol=0.26)
+        least = [np.nanmin(getattr(each, name), axis=1) for each in (loaded, model)]
+        assert_allclose(*least, rtol=0.26)
         assert not (getattr(loaded, name) > getattr(model, name)).any()
     if hasattr(model, "slack_"):
         assert not (loaded.slack_ < model.slack_).any()

@@ -31,7 +31,7 @@ LEAST_CLASS_SHARE = 1e-16
 _SHARPENING_DEVIATION, _MOST_SHARPENING = 0.25, 32.0
 # The factor stops rising once a rise of its logarithm saves less log loss than this, per unit. A
 # smaller gain may come only from the folds' fewer samples, or from the shortcut for the coupling.
-_LEAST_GAIN = 0.1
+_LEAST_SHARPENING_GAIN = 0.1
 
 
 @compiled
@@ -169,7 +169,7 @@ def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
         against = np.exp(factor * shifted)
         totals = np.exp(factor * least[:, 0]) + against.sum(axis=1)
         gains = np.einsum("ij,ij->i", against, log_odds) / totals
-        gain = (weights * (factor * gains - _LEAST_GAIN)).sum()
+        gain = (weights * (factor * gains - _LEAST_SHARPENING_GAIN)).sum()
         return float(log_factor / _SHARPENING_DEVIATION**2 - gain)
 
     most = np.log(_MOST_SHARPENING)
