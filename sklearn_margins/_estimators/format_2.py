@@ -4,8 +4,8 @@ import numpy as np
 
 from .._fitted.provenance import Caveat
 from .._fitted.storage import State
+from .._fitted.svm_proof import nu_masses
 from .._multiclass import Scheme
-from .svc_band import nu_masses
 
 _NOT_PROVED = Caveat(
     "This model was stored by a release that did not prove an SVM's compression set.",

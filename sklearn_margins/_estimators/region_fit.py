@@ -103,10 +103,7 @@ class RegionFitter:
             rounding = _ROUNDING * np.abs(solution.coefficients).sum() * trainer.typical_value
             region = Region.unproved(solution, formulation.n_copies, rounding)
             if self._is_convex(trainer, region):
-                gram, cache_bytes = trainer.gram_for_proof(), self.options.cache_bytes
-                region = prove_region(
-                    formulation, solution, self.kernel, gram, trainer.layout, cache_bytes
-                )
+                region = prove_region(formulation, solution, trainer)
             progress.report(0)
         return solution, region
 

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Gram, Kernel, Layout
 from .._runtime.arrays import Floats, Mask
-from .._solvers.svm import DualSolution, Status
+from .._solvers.svm import DualProblem, DualSolution, Status
 from .._solvers.svm.formulations import Formulation
-from .._solvers.svm.precision import EPS
-from .._solvers.svm.proof import Evaluator, prove
+from .._solvers.svm.precision import EPS, Precision
+from .._solvers.svm.proof import Evaluator, Iterate, prove
+from .region_training import RegionTrainer
 
 # The bounds are not worth a region that is wider by more than this share of the size of f.
 _MOST_WIDENING = 0.02
+# Refining seldom moves f by more than this multiple of the violation, which counts as at least so.
+_NEAR, _LEAST_VIOLATION = 100, 1e-4
 
 
 class Region(NamedTuple):
@@ -42,15 +44,12 @@ class Region(NamedTuple):
 def prove_region(
     formulation: Formulation,
     solution: DualSolution,
-    kernel: Kernel,
-    gram: Gram,
-    layout: Layout | None,
-    cache_bytes: float,
+    trainer: RegionTrainer,
 ) -> Region:
-    """``gram`` is centred on the ``layout`` of a linear kernel, and ``solution`` need not be."""
-    problem = formulation.problem
-    evaluator = Evaluator(gram, problem.targets, formulation.target_errors)
-    start = evaluator.at(np.clip(solution.coefficients, problem.lower, problem.upper))
+    """A linear kernel's proof is centred on its layout, and ``solution`` need not be."""
+    problem, kernel, cache_bytes = formulation.problem, trainer.kernel, trainer.options.cache_bytes
+    evaluator = Evaluator(trainer.gram_for_proof(), problem.targets, formulation.target_errors)
+    start, layout = _first_iterate(evaluator, problem, solution, trainer), trainer.layout
     may_refine = solution.status in (Status.CONVERGED, Status.STALLED)
     proof = prove(evaluator, problem, start, cache_bytes, may_refine)
     iterate, intercept, shift = proof.iterate, proof.intercept, proof.shift
@@ -84,6 +83,21 @@ def prove_region(
         squared_norm = float(-a @ iterate.gradient - constant)
         may_be_flat = squared_norm <= proof.radius**2 + 2 * float(a @ iterate.errors)
     return Region(evaluator.by_sample(a), w, intercept, shift, widening, is_kept, may_be_flat)
+
+
+def _first_iterate(
+    evaluator: Evaluator, problem: DualProblem, solution: DualSolution, trainer: RegionTrainer
+) -> Iterate:
+    """The general solver's own gradient will do for the points that are far from their edge."""
+    a, gram = np.clip(solution.coefficients, problem.lower, problem.upper), trainer.gram
+    is_same = np.array_equal(a, solution.coefficients)
+    if not (gram and is_same and trainer.kernel.is_distance_based):
+        return evaluator.at(a)
+    errors = solution.rounding_error + Precision(gram).most_drift(solution)
+    errors *= np.maximum(np.abs(problem.targets), 1.0)
+    residuals = solution.gradient - solution.intercept - solution.shift * problem.sides
+    is_near = np.abs(residuals) < 3 * errors + _NEAR * max(solution.violation, _LEAST_VIOLATION)
+    return evaluator.sharpened(Iterate(a, solution.gradient, errors), is_near)
 
 
 def _error_of_product(w: Floats) -> float:

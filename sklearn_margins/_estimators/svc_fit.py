@@ -12,7 +12,8 @@ from sklearn.utils.extmath import row_norms
 from .._fitted.classifier import FittedClassifier, Sigmoids
 from .._fitted.provenance import Caveat
 from .._fitted.record import TrainingRecord, fields_of
-from .._fitted.svm_proof import Band, Prices
+from .._fitted.svm_band import MOST_VALUES, Band
+from .._fitted.svm_proof import Prices, nu_masses
 from .._fitted.svm_record import NuSvmRecord, SvmRecord
 from .._kernels import Gram, Kernel, Layout
 from .._kernels.direct import direct_error
@@ -28,7 +29,6 @@ from .._solvers.svm.precision import EPS
 from .assembly import Assembly, Fits
 from .kernel_checks import has_large_terms
 from .options import SvcOptions
-from .svc_band import band_size, narrow_band, nu_masses
 from .svc_batches import Batches, run_batch
 from .svc_training import (
     SvcJob,
@@ -110,7 +110,9 @@ def fit_svc(
     """Solve every binary problem, starting from an ``earlier`` fit on as many samples, if given."""
     fit = _fit_unproved(options, data, earlier, title)
     # A user's matrix is too large to keep, and a user's function should be called only when asked.
-    return fit if fit.record.model.kernel.has_formula else fit._replace(record=fit.record.proved())
+    if fit.record.model.kernel.has_formula:
+        return fit
+    return fit._replace(record=replace(fit.record, band=None, known_proof=fit.record.prove()))
 
 
 def _fit_unproved(
@@ -246,32 +248,35 @@ def assemble_svc(
         converged=bool(figures["is_solved"].all()),
         has_slack_budget=bool(options.slack_budget),  # A budget of 0 is a hard margin.
         prices=Prices(Cs, masses),
-        band=_band(margins, solutions, gram, options.cache_bytes),
+        band=_band(margins, solutions, gram, options),
     )
     warning = complaint([outcome.solution for outcome in outcomes.values()], options)
     return SvcFit(record, figures["n_steps"], figures["objective"], gaps, Cs, warning)
 
 
 def _band(
-    record: TrainingRecord, solutions: SvcSolutions, gram: Gram | None, cache_bytes: float
+    record: TrainingRecord, solutions: SvcSolutions, gram: Gram | None, options: SvcOptions
 ) -> Band:
     data, kernel = solutions.assembly.data, record.model.kernel
-    if len(record.model.support) + band_size(record, data) >= len(data.rows):
-        # Under a user's kernel the proof does not wait, so there is no need for a copy.
-        samples = record.provenance.samples
-        if samples is None:
-            samples = data.X.copy() if kernel.has_formula else data.X
-        return Band.whole(samples, data.rows, data.weights, cache_bytes)
-
     # First the errors of computing f afresh, and then those of the general solver's updates.
     share = gram.relative_error() if gram else direct_error(kernel, data.n_features)
     largest = (gram.diagonal() if gram else record.diagonal).max()
-    terms = 1 + np.abs(solutions.coefficients).sum() * largest
-    lowest = solutions.scores - (share + (len(data.rows) + 4) * EPS) * terms
+    terms = 1 + np.abs(record.model.dense_dual_coef).sum() * largest
+    errors = np.full(len(solutions.figures), (share + (len(data.rows) + 4) * EPS) * terms)
     for number, outcome in solutions.outcomes.items():
-        rows, _, slots = record.model.scheme.problem(number, data.labels)
-        lowest[rows, slots] -= outcome.solution.score_errors
-    return narrow_band(record, data, lowest, cache_bytes)
+        errors[number] += np.max(outcome.solution.score_errors, initial=0.0)
+    band = Band(
+        rows=data.rows,
+        weights=data.weights,
+        samples=data.X,
+        score_errors=errors,
+        cache_bytes=options.cache_bytes,
+    ).narrowed(record, options.tol, MOST_VALUES)
+    # Under a user's kernel the proof does not wait, so there is no need for a copy.
+    if band.clearance or not kernel.has_formula:
+        return band
+    kept = record.provenance.samples
+    return replace(band, samples=data.X.copy() if kept is None else kept)
 
 
 def _with_linear_weights(

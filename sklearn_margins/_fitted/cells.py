@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ from scipy.special import logsumexp, polygamma
 
 from .._multiclass import Scheme
 from .._runtime.arrays import Data, Floats, Indices
-from .._runtime.threads import parallel_map
+from .._runtime.threads import parallel_map, thread_pool
 from .._solvers.bayes_point.calibration import as_columns
 from .._solvers.cell_tree import CellTree, group_by_cell
+from .cell_proof import CellProof, unite
 from .classifier import FittedClassifier
 from .model import FittedModel
 from .posterior import FittedPosterior
-from .record import CountedRecord
+from .record import Compression, CountedRecord
 
 # A cell's samples are copied out so many at a time, in case most of X falls in one cell.
 _SAMPLES_PER_TASK = 2**14
@@ -202,6 +204,17 @@ class CellsRecord(CountedRecord):
 
     model: FittedCells
     classes: Any
+    #: In memory these stand for ``n_kept`` and the caveats, which a stored model has instead.
+    proofs: tuple[CellProof, ...] = ()
+    n_threads: int | None = None
+
+    @cached_property
+    def compression(self) -> Compression | None:
+        if not self.proofs:
+            return super().compression
+        with thread_pool(self.n_threads):
+            size, caveats = unite(self.proofs, self.provenance.setup_rows, self.model.at_once)
+        return Compression(size, 0, size, caveats)
 
     @property
     def models(self) -> list[FittedModel]:
@@ -212,13 +225,19 @@ class CellsRecord(CountedRecord):
         cells = [
             replace(cell, model=cell.model and cell.model.stripped()) for cell in self.model.cells
         ]
-        record = replace(super().stripped(), model=replace(self.model, cells=cells))
+        record = replace(
+            super().stripped(), model=replace(self.model, cells=cells), proofs=(), n_threads=None
+        )
+        if compression := self.compression:
+            record = replace(
+                record, n_kept=compression.size, compression_caveats=compression.caveats
+            )
         return record.with_provenance(setup_rows=np.arange(len(self.provenance.setup_rows)))
 
     @property
     def why_no_margins(self) -> str:
         reason = "it has a function for each cell, and so no single w"
-        if self.n_kept is None:
+        if self.n_kept is None and not self.proofs:
             reason += ", and a few of a cell's samples do not determine that function"
         return reason
 

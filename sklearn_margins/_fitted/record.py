@@ -122,10 +122,6 @@ class FitRecord:
         """Whether it was stored, and the training samples would give it back something."""
         return self.provenance.is_stripped
 
-    def proved(self) -> Self:
-        """With any proof that waits to be needed made now, and without the samples for it."""
-        return self
-
     def stripped(self) -> Self:
         """What a pickle may hold: nothing that tells of a sample that predictions do not need."""
         return replace(self, provenance=self.provenance.stripped())

@@ -1,48 +1,24 @@
 """Prove a support vector classifier's compression set, from the samples near its margin."""
 
 import math
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._kernels import Gram, Layout, precise_gram, training_gram
+from .._multiclass import Scheme
 from .._runtime.arrays import Data, Floats, Indices, Mask
-from .._runtime.threads import parallel_map, thread_count
+from .._runtime.threads import parallel_map
 from .._solvers.svm import DualProblem
 from .._solvers.svm.classification import classification_problem, may_err_if_left_out
 from .._solvers.svm.precision import EPS, TINY
 from .._solvers.svm.proof import Evaluator, prove
 from .classifier import FittedClassifier
+from .svm_band import Band
 
 # So many problems share the cache. A solver's path depends on its share, so the threads may not.
 _AT_ONCE = 8
-
-
-class Clearance(NamedTuple):
-    """How far beyond the margin the samples outside a band lie, for each binary problem."""
-
-    least: Floats  #: a lower limit on y·f(x) − 1
-    least_relative: Floats  #: on that divided by √k(x, x)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Band:
-    """The training samples that a proof needs: the support vectors, and those nearest to them."""
-
-    #: Their positions in the X given to ``fit``, and their weights.
-    rows: Indices
-    weights: Floats
-    #: Without a ``clearance``, all the samples. With one, those that follow the support vectors.
-    samples: Data
-    clearance: Clearance | None = None
-    cache_bytes: float
-    n_threads: int = field(default_factory=thread_count)
-
-    @classmethod
-    def whole(cls, samples: Data, rows: Indices, weights: Floats, cache_bytes: float) -> Self:
-        return cls(rows=rows, weights=weights, samples=samples, cache_bytes=cache_bytes)
 
 
 class Prices(NamedTuple):
@@ -52,6 +28,15 @@ class Prices(NamedTuple):
     Cs: Floats
     #: For a ν form, each problem's Σα if its C were 1.
     masses: Floats | None = None
+
+
+def nu_masses(nu: float, scheme: Scheme, labels: Indices, weights: Floats) -> Floats:
+    """Each pair's Σα for a C of 1. The sums are exactly rounded, so that no order shows in them."""
+    order, ends = np.argsort(labels), np.bincount(labels, minlength=scheme.n_classes).cumsum()
+    totals = np.array([math.fsum(own.tolist()) for own in np.split(weights[order], ends[:-1])])
+    pairs = totals[scheme.pairs]
+    # Each class supplies half, so at the largest ν rounding must not make it too much.
+    return np.minimum(nu * pairs.sum(axis=1), 2 * np.nextafter(pairs.min(axis=1), 0))
 
 
 class Verdict(NamedTuple):

@@ -11,7 +11,8 @@ from .._runtime.arrays import Data, Indices, Mask
 from .._runtime.threads import thread_pool
 from .provenance import Caveat
 from .record import Compression, TrainingRecord, with_every_class, with_longest
-from .svm_proof import Band, Prices, prove_classifier
+from .svm_band import Band
+from .svm_proof import Prices, prove_classifier
 
 NOT_PROVED = Caveat(
     "This model was stored before its compression set was proved.",
@@ -63,16 +64,30 @@ class SvmRecord(TrainingRecord):
 
     @cached_property
     def proof(self) -> Proved:
-        return self.known_proof or self._prove()
+        return self.prove()
 
     @property
     def awaits_samples(self) -> bool:
         return super().awaits_samples or not (self.band or self.known_proof)
 
-    def proved(self) -> Self:
-        # A cached property would make the threads of other fits wait, under Python 3.11.
-        proof = vars(self).get("proof") or self.known_proof or self._prove()
-        return replace(self, band=None, known_proof=proof)
+    def only_for_proof(self) -> tuple[Self, Indices]:
+        """A record of the fewest samples that still give the same set, and their positions."""
+        if self.band is None:
+            return self, np.arange(self.n_given)
+        band, labels = self.band.narrowed(self, self.tol, 0), self.labels
+        is_needed = np.zeros(len(labels), bool)
+        is_needed[band.rows] = True
+        rows = np.flatnonzero(with_every_class(with_longest(is_needed, self.diagonal), labels))
+        record = replace(
+            self,
+            model=replace(self.model, support=np.searchsorted(rows, self.model.support)),
+            labels=labels[rows],
+            scores=np.empty((len(rows), 0)),
+            diagonal=self.diagonal[rows],
+            provenance=self.provenance.stripped(),
+            band=replace(band, rows=np.searchsorted(rows, band.rows)),
+        )
+        return record, rows
 
     def stripped(self) -> Self:
         is_made = "proof" in vars(self) or self.known_proof
@@ -91,7 +106,9 @@ class SvmRecord(TrainingRecord):
         if self.band or self.known_proof or self.labels.min() < 0:
             return record
         weights, rows = self.class_weight[self.labels], np.arange(len(self.labels))
-        return replace(record, band=Band.whole(samples, rows, weights, cache_bytes))
+        return replace(
+            record, band=Band(rows=rows, weights=weights, samples=samples, cache_bytes=cache_bytes)
+        )
 
     @property
     def compression(self) -> Compression | None:
@@ -114,14 +131,18 @@ class SvmRecord(TrainingRecord):
     def _has_many_problems(self) -> bool:
         return self.model.scheme.n_problems > _MOST_PROBLEMS_FOR_STORING
 
-    def _prove(self) -> Proved:
+    def prove(self) -> Proved:
+        """As ``proof``, whose lock makes the threads of other models wait under Python 3.11."""
+        if self.known_proof:
+            return self.known_proof
         model, labels = self.model, self.labels
         is_kept = np.zeros(len(labels), bool)
         is_kept[model.support] = True
         may_err, n_longest = is_kept, 0 if model.kernel.is_bounded else 1
         caveats: tuple[Caveat, ...] = (_BY_BUDGET if self.has_slack_budget else NOT_PROVED,)
         # Many classes can make every sample a support vector, and then nothing is left to gain.
-        is_needless = self._has_many_problems and is_kept[self.is_counted].all()
+        has_all = not (self.band and self.band.clearance) and is_kept[self.is_counted].all()
+        is_needless = has_all and self._has_many_problems
         if self.band and self.has_margins and not (self.has_slack_budget or is_needless):
             with thread_pool(self.band.n_threads):
                 verdict = prove_classifier(model, labels, self.diagonal, self.band, self.prices)
@@ -129,7 +150,7 @@ class SvmRecord(TrainingRecord):
             if (n_needed := self._longest_needed(verdict.reach)) is not None:
                 is_kept, may_err, caveats = verdict.is_kept, verdict.may_err, ()
                 n_longest = n_needed
-        if is_kept[self.is_counted].all():  # The bound is 1, which needs no proof.
+        if has_all:  # The bound is 1, which needs no proof.
             caveats = ()
         if n_longest:
             is_kept = with_longest(is_kept, np.where(labels >= 0, self.diagonal, -1), n_longest)

@@ -9,11 +9,10 @@ from sklearn.base import clone
 
 from .._estimators.record_holder import record_of
 from .._fitted.bayes_record import BayesRecord
+from .._fitted.cell_proof import CellProof
 from .._fitted.cells import Cell, as_float64
-from .._fitted.provenance import WEIGHTED, Caveat
 from .._fitted.record import TrainingRecord
 from .._fitted.signatures import exact_digest
-from .._fitted.svm_record import NOT_SOLVED, SvmRecord
 from .._runtime.arrays import Floats, Indices
 from .._runtime.notices import Notice, gathering_warnings
 from .._selection.learner import SEED_LIMIT
@@ -23,10 +22,6 @@ from .blocks import Block
 from .template import plain_estimator
 
 _DEFAULT_FOLDS = 5
-_MERGED = Caveat(
-    "Repeated samples crowded a cell and were merged, so its perceptron depends on all of them.",
-    "Use MaxMarginSVC in the cells, or certify on held-out samples.",
-)
 
 
 @dataclass(frozen=True)
@@ -48,14 +43,6 @@ class CellJob:
         if has_weight.all():
             return samples, cells
         return samples[has_weight[samples]], cells[has_weight[samples]]
-
-
-class CellProof(NamedTuple):
-    """A cell's part in the compression bounds."""
-
-    #: The positions of its stable compression set among all the samples.
-    kept: Indices
-    caveats: tuple[Caveat, ...] = ()
 
 
 class CellOutcome(NamedTuple):
@@ -91,7 +78,7 @@ def fit_cell(job: CellJob, number: int, block: Block) -> CellOutcome:
             raise
 
     record = record_of(getattr(estimator, "best_estimator_", estimator))
-    proof = _proof(record, block.positions, originals)
+    proof = CellProof.of(record, block.positions, originals)
     params = getattr(estimator, "best_params_", params)
     return CellOutcome(number, cell_of(record, seen, len(labels)), proof, params, notices)
 
@@ -164,21 +151,3 @@ def _stratified_folds(y: Any, n_folds: int, seed: int) -> list[tuple[Indices, In
     folds = np.empty(len(y), np.int64)
     folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % n_folds
     return [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(n_folds)]
-
-
-def _proof(record: TrainingRecord, positions: Indices, originals: Indices) -> CellProof | None:
-    record = record.proved()
-    compression = record.compression
-    if compression is None or compression.stable_size is None:
-        return None
-    is_kept = np.zeros(record.n_given, bool)
-    is_kept[record.compression_set()] = True
-    # Merging makes weights that the user never gave. Real ones get their caveat for the whole fit.
-    caveats = [caveat for caveat in record.provenance.caveats if caveat != WEIGHTED]
-    # A fit that depends on its number of samples is not stable in a cell, where that is random.
-    caveats += [*compression.caveats, *compression.leave_one_out_caveats]
-    if record.n_given < len(positions) and not isinstance(record, SvmRecord):
-        caveats.append(_MERGED)
-    if isinstance(record, SvmRecord) and record.proof.counts.n_longest > 1:
-        caveats.append(NOT_SOLVED)  # The cells' bound pays for no such choice.
-    return CellProof(positions[is_kept[originals]], tuple(caveats))

@@ -13,6 +13,7 @@ from .._estimators.bayes_point import BayesPointClassifier
 from .._estimators.record_holder import record_of
 from .._estimators.setup_samples import Setup, using_setup
 from .._estimators.training_set import check_classes_have_weight, class_weights
+from .._fitted.cell_proof import CellProof
 from .._fitted.cells import Cell, CellsRecord, FittedCells
 from .._fitted.provenance import WEIGHTED, Provenance
 from .._kernels import Kernel
@@ -21,6 +22,7 @@ from .._runtime.arrays import Floats, Indices
 from .._runtime.memory import as_bytes
 from .._runtime.notices import Notice
 from .._runtime.progress import Progress
+from .._runtime.threads import thread_count
 from .._selection.svc_search import MaxMarginSVCCV
 from .._solvers.cell_tree import CellTree, grow_tree
 from .blocks import OWNER, Block, Census
@@ -157,7 +159,10 @@ def fit_cells(options: LocalOptions, samples: TrainingSamples) -> LocalFit:
         classes=classes,
         n_rows=samples.n_rows,
         n_counted=max(n_usable - len(setup_rows), 0),
-        **_unite_proofs(estimator, outcomes, setup_rows, samples.n_rows),
+        n_kept=None,
+        compression_caveats=(),
+        proofs=_proofs(estimator, outcomes),
+        n_threads=thread_count(),
         provenance=Provenance(
             caveats=(*options.setup.caveats, *caveats),
             is_balanced=estimator.class_weight == "balanced",
@@ -216,20 +221,13 @@ def _combine(
     )
 
 
-def _unite_proofs(
-    estimator: Any, outcomes: list[CellOutcome], setup_rows: Indices, n_rows: int
-) -> dict[str, Any]:
-    """The record's fields for the compression bounds."""
-    proofs = [outcome.proof for outcome in outcomes if outcome.proof]
+def _proofs(estimator: Any, outcomes: list[CellOutcome]) -> tuple[CellProof, ...]:
+    """There are none unless every cell's learner is stable."""
+    proofs = tuple(outcome.proof for outcome in outcomes if outcome.proof)
     # A search reads all of a cell's samples, although its winner does not.
     if len(proofs) < len(outcomes) or isinstance(estimator, MaxMarginSVCCV | BayesPointClassifier):
-        return {"n_kept": None, "compression_caveats": ()}
-    is_kept = np.zeros(n_rows, bool)
-    for proof in proofs:
-        is_kept[proof.kept] = True
-    is_kept[setup_rows] = False
-    caveats = dict.fromkeys(caveat for proof in proofs for caveat in proof.caveats)
-    return {"n_kept": int(np.count_nonzero(is_kept)), "compression_caveats": tuple(caveats)}
+        return ()
+    return proofs
 
 
 def _shared_gamma(template: Any) -> float | None:

@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import sklearn_margins as sm
 from benchmarks.compression_set import KINDS, draw_problem, run_trials
-from sklearn_margins._estimators import svc_band, svc_fit
+from sklearn_margins._estimators import svc_fit
+from sklearn_margins._fitted import svm_band
 
 
 def members(model):
@@ -43,7 +44,7 @@ def test_the_set_alone_gives_the_exact_optimum(seed):
 def test_the_samples_near_the_margin_prove_the_same_set_as_all(model, kernel, monkeypatch):
     X, y = make_blobs(1500, 4, centers=3, cluster_std=2, center_box=(-5, 5), random_state=1)
     whole = clone(model).set_params(kernel=kernel).fit(X, y)
-    monkeypatch.setattr(svc_band, "_MOST_VALUES", 0)
+    monkeypatch.setattr(svc_fit, "MOST_VALUES", 0)
     narrow = clone(whole).fit(X, y)
     assert len(narrow._record.band.rows) < 0.8 * len(whole._record.band.rows)
     assert stable(narrow).rigorous
@@ -51,12 +52,13 @@ def test_the_samples_near_the_margin_prove_the_same_set_as_all(model, kernel, mo
 
 
 def test_a_band_that_is_too_narrow_proves_nothing(monkeypatch):
-    X, y = make_blobs(400, 2, centers=2, cluster_std=3, random_state=1)
-    X, y = np.tile(X, (2, 1)), np.tile(y, 2)
-    model = sm.MaxMarginSVC(gamma=0.1)
-    assert set(members(model.fit(X, y))) - set(model.support_)
-    for module in (svc_band, svc_fit):
-        monkeypatch.setattr(module, "band_size", lambda record, data: 0)
+    X, y = make_blobs(400, 2, centers=2, cluster_std=1, random_state=1)
+    X, y = np.tile(X, (5, 1)), np.tile(y, 5)
+    model = sm.MaxMarginSVC(gamma=0.1, C=100)
+    assert len(members(model.fit(X, y))) > 2 * len(model.support_)
+    monkeypatch.setattr(svc_fit, "MOST_VALUES", 0)
+    assert stable(model.fit(X, y)).rigorous
+    monkeypatch.setattr(svm_band, "_NEAR", -1000)
     assert not stable(model.fit(X, y)).rigorous
 
 

@@ -72,9 +72,7 @@ class Precision:
         return float(EPS * size * self._largest_value)
 
     def most_drift(self, solution: DualSolution) -> float:
-        """A proven limit on the same."""
-        if not solution.path_length:
-            return 0.0
+        """A proven limit on the same, and on computing it afresh, for targets of at most 1."""
         n_terms = solution.n_updates + 2 * len(self.diagonal)
         size = (solution.path_length + np.abs(solution.coefficients).sum()) * self._largest_value
         return float((self.gram.relative_error() + n_terms * EPS) * (1 + size))

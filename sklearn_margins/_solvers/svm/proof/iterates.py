@@ -1,12 +1,12 @@
 """Coefficients with their gradient, and a proven limit on what rounding has done to it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...._kernels import Gram, RowWeights
-from ...._runtime.arrays import Floats
+from ...._runtime.arrays import Floats, Indices, Mask
 from ..precision import EPS
 
 
@@ -44,6 +44,19 @@ class Evaluator:
         errors += self.target_errors
         return Iterate(coefficients, gradient, errors, w, self.evaluation_error(coefficients))
 
+    def sharpened(self, rough: Iterate, points: Mask) -> Iterate:
+        """As ``at`` for the samples of these points. The others keep their rough gradient."""
+        is_sharp = self.by_sample(1.0 * points) > 0
+        start, spread = (
+            rough._replace(gradient=self.targets, errors=0.0 * rough.errors),
+            self._spread(is_sharp),
+        )
+        sharp = self._less(start, rough.coefficients, np.flatnonzero(is_sharp))
+        return rough._replace(
+            gradient=np.where(spread, sharp.gradient, rough.gradient),
+            errors=np.where(spread, sharp.errors, rough.errors) + self.target_errors,
+        )
+
     def moved(self, iterate: Iterate, coefficients: Floats) -> Iterate:
         """As ``at``, but it needs only the kernel rows of the coefficients that differ."""
         if self.features is not None:
@@ -67,8 +80,8 @@ class Evaluator:
     def by_sample(self, coefficients: Floats) -> Floats:
         return coefficients.reshape(self.n_copies, -1).sum(axis=0)
 
-    def _less(self, iterate: Iterate, change: Floats) -> Iterate:
-        """With K·change taken from the gradient.
+    def _less(self, iterate: Iterate, change: Floats, samples: Indices | None = None) -> Iterate:
+        """With K·change taken from the gradient, at all the samples or only at some.
 
         The error of a sum grows with its number of terms, so n terms are summed in runs of √n.
         """
@@ -77,10 +90,14 @@ class Evaluator:
         run = math.isqrt(len(rows)) + 1
         places = np.arange(len(rows) + 1)
         weights = RowWeights(places, places[:-1] // run, merged[rows], run)
-        gradient = iterate.gradient - self._spread(self.gram.combine(rows, weights).sum(axis=0))
+        products = np.zeros(len(merged))
+        products[slice(None) if samples is None else samples] = self.gram.combine(
+            rows, weights, samples
+        ).sum(axis=0)
+        gradient = iterate.gradient - self._spread(products)
         size = (self.kernel_error + (run + 2) * EPS) * (np.abs(change) @ self.lengths)
         errors = iterate.errors + size * self.lengths + EPS * np.abs(gradient)
         return iterate._replace(gradient=gradient, errors=errors)
 
-    def _spread(self, values: Floats) -> Floats:
+    def _spread(self, values: Any) -> Any:
         return values if self.n_copies == 1 else np.concatenate([values] * self.n_copies)

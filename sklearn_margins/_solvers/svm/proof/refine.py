@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from ...._kernels import Gram
 from ...._runtime.arrays import Floats, Indices
+from ...._runtime.linalg import cholesky, cholesky_solve
 from ..finisher import Finisher
+from ..precision import TINY
 from ..problem import DualProblem
 from ..settings import SolverSettings
 from ..solution import Status
@@ -18,8 +21,10 @@ _FINE_TOL = 1e-11
 # A coefficient on its bound is solved for if it is within this multiple of the violation of moving.
 _NEAR = 10
 # These cap the work. Stopping early only leaves a larger radius.
-_MOST_ROUNDS, _MOST_STEPS, _MOST_STEPS_PER_POINT = 6, 5000, 50
+_MOST_ROUNDS, _MOST_TURNS, _STEPS, _STEPS_PER_POINT, _LARGEST_NEWTON = 6, 8, 500, 10, 4000
 _MOST_FINISHING = 2e9  # in the nanoseconds of the solver's model of costs
+# This share of its trace is added to the diagonal of a matrix that may be singular.
+_JITTER = 1e-14
 
 
 def state_at(problem: DualProblem, iterate: Iterate, push: Floats | float = 0.0) -> DualState:
@@ -83,12 +88,48 @@ def _solve_for(
         None if total is None else math.fsum([total, *(-held).tolist()]),
         None if mass is None else math.fsum([mass, *(-np.abs(held)).tolist()]),
     )
-    max_steps = _MOST_STEPS + _MOST_STEPS_PER_POINT * len(points)
-    settings = SolverSettings(tol, cache_bytes, max_steps=max_steps)
-    solver = DualSolver(gram, None, settings)
-    status, found = solver.solve(problem, start).status, solver.state
-    if status is Status.OUT_OF_STEPS:  # SMO crawls where free samples nearly span each other.
-        found.n_steps = 0
-        found = Finisher(gram, settings).finish(found, tol, _MOST_FINISHING).state
-    a[points] = np.clip(found.coefficients, problem.lower, problem.upper)
+    settings = SolverSettings(tol, cache_bytes, max_steps=_STEPS + _STEPS_PER_POINT * len(points))
+    a[points] = np.clip(_optimise(gram, problem, start, settings), problem.lower, problem.upper)
+    return a
+
+
+def _optimise(gram: Gram, problem: DualProblem, a: Floats, settings: SolverSettings) -> Floats:
+    """SMO finds which coefficients are free, but crawls where their samples nearly span each other.
+
+    So short runs of it take turns with Newton's method. The interior point method comes last.
+    """
+    for _ in range(_MOST_TURNS):
+        solver = DualSolver(gram, None, settings)
+        if solver.solve(problem, a).status is not Status.OUT_OF_STEPS:
+            return solver.state.coefficients
+        a = _newton_step(gram, solver.state)
+    solver.state.n_steps = 0
+    return (
+        Finisher(gram, settings)
+        .finish(solver.state, settings.tol, _MOST_FINISHING)
+        .state.coefficients
+    )
+
+
+def _newton_step(gram: Gram, state: DualState) -> Floats:
+    """Towards the optimum over the free coefficients, as far as their bounds allow."""
+    problem, a, free = state.problem, state.coefficients.copy(), np.flatnonzero(state.free())
+    if not 0 < len(free) <= _LARGEST_NEWTON:
+        return a
+    matrix, sides = gram.block(free, free), problem.sides[free]
+    matrix[np.diag_indices(len(free))] += _JITTER * matrix.trace() + TINY
+    try:
+        factor = cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return a
+    step = cholesky_solve(factor, state.levelled_gradient()[free] - state.multipliers()[0])
+    if problem.total is not None:  # Each group's sum must stay.
+        groups = np.array(
+            [sides == side for side in np.unique(sides)] if problem.mass else [sides != 0], float
+        )
+        shifts = np.array([cholesky_solve(factor, group) for group in groups])
+        step -= np.linalg.solve(groups @ shifts.T, groups @ step) @ shifts
+    room = np.where(step > 0, problem.upper[free] - a[free], a[free] - problem.lower[free])
+    with np.errstate(over="ignore"):
+        a[free] += step / max(1.0, (np.abs(step) / room).max())
     return a
