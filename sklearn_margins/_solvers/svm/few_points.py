@@ -38,8 +38,9 @@ def solve_few_points(
     a[:] = start
     _compute_gradient(K, rows, problem.targets, a, gradient)
     state.n_steps = descend(TOL_SHARE * tol, limit)
-    if n <= MOST_POLISHED_POINTS:
-        state.n_steps += descend(POLISH_TOL, min(POLISH_STEPS_PER_POINT * n, limit - state.n_steps))
+    # Steps on rows at hand are cheaper than the refinement that a proof would otherwise need.
+    n_polishing = POLISH_STEPS_PER_POINT * min(n, MOST_POLISHED_POINTS)
+    state.n_steps += descend(POLISH_TOL, min(n_polishing, limit - state.n_steps))
     _compute_gradient(K, rows, problem.targets, a, gradient)
     sizes = np.abs(diagonal)
     with np.errstate(over="ignore", invalid="ignore"):
