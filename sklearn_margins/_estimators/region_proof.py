@@ -93,10 +93,12 @@ def _first_iterate(
     is_same = np.array_equal(a, solution.coefficients)
     if not (gram and is_same and trainer.kernel.is_distance_based):
         return evaluator.at(a)
-    errors = solution.rounding_error + Precision(gram).most_drift(solution)
-    errors *= np.maximum(np.abs(problem.targets), 1.0)
+    drift = Precision(gram).most_drift(solution) * np.maximum(np.abs(problem.targets), 1.0)
+    errors = solution.rounding_error + drift
     residuals = solution.gradient - solution.intercept - solution.shift * problem.sides
     is_near = np.abs(residuals) < 3 * errors + _NEAR * max(solution.violation, _LEAST_VIOLATION)
+    if not all(is_near[problem.sides == side].any() for side in np.unique(problem.sides)):
+        return evaluator.at(a)  # Distant points then decide where the edge lies.
     return evaluator.sharpened(Iterate(a, solution.gradient, errors), is_near)
 
 
