@@ -25,6 +25,9 @@ from .transductive import certify_unlabeled, check_transduction_applies
 # Margin sparsity is never below compression, and on no benchmark set is a covering bound the
 # lowest: trying them would only waste δ.
 _COMPRESSION_BOUNDS = Bound("bound_stable_compression"), Bound("bound_compression")
+_STORED = (
+    "The model was stored. With its training samples as X_train, a margin bound may give less."
+)
 _MARGIN_BOUNDS = Bound("bound_pac_bayes"), Bound("bound_rademacher")
 
 
@@ -236,6 +239,9 @@ def certify_subject(
         for each, finding in findings.items()
         if finding.value < best.value
     )
+    is_stripped = subject.has_record and subject.record.provenance.is_stripped
+    if is_stripped and any(each.theorem is PAC_BAYES for each in findings if each != winner):
+        passed_over += (_STORED,)
     readings = [findings[each].reading for each in findings if each.theorem.held_out]
     best = best._replace(
         notes=(*best.notes, *passed_over), reading=readings[0] if readings else Reading()

@@ -8,9 +8,11 @@ import numpy as np
 from .. import bounds
 from .._fitted.provenance import Caveat
 from .._fitted.record import Compression, FitRecord, PoolRecord
+from .._fitted.region_record import RegionRecord
+from .._fitted.svm_record import SvmRecord
 from .certificate import EXPECTATION
 from .subject import Subject
-from .theorem import FOREIGN, Finding, Request, Theorem
+from .theorem import FOREIGN, NO_CLASS_MISSING, Finding, Request, Theorem
 
 # The inverse square of a smaller margin could overflow, and the bound is vacuous long before.
 _LEAST_MARGIN = 1e-100
@@ -29,6 +31,10 @@ _BALANCED = Caveat(
     "class_weight='balanced' is fitted to the training rows, and a bound in expectation has no "
     "delta with which to pay for that.",
     "Pass a dict fixed in advance.",
+)
+_OWN_KERNEL = (
+    "It assumes that your kernel is positive semi-definite, which was only spot-checked, and that "
+    "its values are right to fourteen digits."
 )
 _POOL = "The rows counted are those of pick-to-learn's pool."
 _HELD_OUT = "The rows counted are those that were held out, and the errors among them are kept."
@@ -97,7 +103,12 @@ def _finding(subject: Subject, value: float, **facts: float) -> Finding:
             value, facts, pool.caveats, (_POOL if subject.pool else _HELD_OUT, *own_notes)
         )
     compression = _scheme_of(subject)
-    return Finding(value, facts, compression.caveats)
+    notes = [NO_CLASS_MISSING] if "n_class_size_choices" in facts else []
+    if not all(model.kernel.has_formula for model in _record_of(subject).models) and isinstance(
+        subject.fit_record, SvmRecord | RegionRecord
+    ):
+        notes.append(_OWN_KERNEL)
+    return Finding(value, facts, compression.caveats, tuple(notes))
 
 
 def _stable_counts(subject: Subject) -> tuple[int, int]:

@@ -94,21 +94,27 @@ def _warn_if_noise_hides_features(
     data: TrainingSet, model: FittedClassifier, values: Floats
 ) -> None:
     """A k(x, x) that grows with x is set by the largest features, and so is its share as noise."""
-    kernel = model.kernel
-    if not kernel.has_formula or kernel.is_distance_based or not isinstance(data.X, np.ndarray):
+    if model.kernel.is_distance_based:
         return
     error = np.average(model.winners(values) != data.labels, weights=data.weights)
-    if error <= _POOR_FIT * (1 - np.bincount(data.labels, data.weights).max() / data.weights.sum()):
-        return
-    variances = data.X.var(axis=0)
-    squares, varies = variances + data.X.mean(axis=0) ** 2, np.ptp(data.X, axis=0) > 0
-    if varies.any() and squares.mean() > _UNSCALED_RATIO * np.median(variances[varies]):
+    of_constant = 1 - np.bincount(data.labels, data.weights).max() / data.weights.sum()
+    if model.kernel.has_formula and isinstance(data.X, np.ndarray):
+        is_suspect = error > _POOR_FIT * of_constant and _look_unscaled(data.X)
+    else:  # Nothing shows the scale of these features, so only a useless fit is reported.
+        is_suspect = error >= of_constant > 0
+    if is_suspect:
         warn(
             f"The perceptron converged, but gets {error:.0%} of its training samples wrong. "
             "noise='auto' follows the largest features and their distance from 0, and may hide "
             f"the others. {SCALING_REMEDY}.",
             stacklevel=4,
         )
+
+
+def _look_unscaled(X: Floats) -> bool:
+    variances, varies = X.var(axis=0), np.ptp(X, axis=0) > 0
+    mean_square = (variances + X.mean(axis=0) ** 2).mean()
+    return bool(varies.any() and mean_square > _UNSCALED_RATIO * np.median(variances[varies]))
 
 
 def _summarise(

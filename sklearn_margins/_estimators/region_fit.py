@@ -28,6 +28,8 @@ _ROUNDING = 1e-11
 # C is out of proportion if the targets spread over less than the first of these, if it is the
 # second multiple of that, and if f bends to meet the third share of the targets exactly.
 _SMALL_SPREAD, _LARGE_C, _MANY_MET = 0.01, 1000, 0.1
+# This share of the targets, at each end, may be outliers.
+_OUTLYING = 0.02
 _FLAT = (
     "No function of this kernel parts the samples from the origin, so f is constant and nothing is "
     "an outlier. That is usual for a linear or polynomial kernel on centred features. Use "
@@ -59,9 +61,9 @@ class RegionFitter:
         formulation = formulations.epsilon_regression(y, bounds, epsilon, trainer.typical_value)
         solution, region = self._solve(trainer, formulation)
         fields = self._fields(trainer, formulation, region)
-        half_width = epsilon + region.widening * formulation.unit
+        half_width = float(epsilon + region.widening * formulation.unit)
         record = TubeRecord(**fields, is_nu_form=False, epsilon=half_width)
-        advice = _advice_on_scale(y, C, epsilon, trainer, formulation, region)
+        advice = _advice_on_epsilon(y, epsilon) or _advice_on_C(y, C, trainer, formulation, region)
         return self._finish(record, solution, advice)
 
     def nu_regression(self, y: Floats, C: float, nu: float) -> RegionFit:
@@ -71,7 +73,7 @@ class RegionFitter:
         fields = self._fields(trainer, formulation, region)
         half_width = float(max(region.shift, 0.0) + region.widening) * formulation.unit
         record = TubeRecord(**fields, is_nu_form=True, epsilon=half_width)
-        advice = _advice_on_scale(y, C, 0.0, trainer, formulation, region)
+        advice = _advice_on_C(y, C, trainer, formulation, region)
         return self._finish(record, solution, advice)
 
     def one_class(self, nu: float) -> RegionFit:
@@ -163,24 +165,25 @@ class RegionFitter:
         self, record: RegionRecord, solution: DualSolution, advice: str | None
     ) -> RegionFit:
         warning, shape = complaint([solution], self.options), self.data.shape_given(self.kernel)
-        return RegionFit(record, shape, solution.n_steps, warning, None if warning else advice)
+        return RegionFit(record, shape, solution.n_steps, warning, advice)
 
 
-def _advice_on_scale(
-    y: Floats,
-    C: float,
-    epsilon: float,
-    trainer: RegionTrainer,
-    formulation: Formulation,
-    region: Region,
-) -> str | None:
+def _advice_on_epsilon(y: Floats, epsilon: float) -> str | None:
     """C and epsilon are in the units of y, and their defaults suit targets of about 1."""
+    # A few codes for a missing value would hide how small the other targets are.
+    span = np.ptp(np.quantile(y, [_OUTLYING, 1 - _OUTLYING]))
+    if not (0 < np.ptp(y) <= 2 * epsilon or 0 < span <= epsilon):
+        return None
+    return (
+        f"Nearly all the targets lie within a span of {span:.3g}, so a tube with epsilon={epsilon:g} "
+        "holds them without learning from them. Lower epsilon, or scale the targets up."
+    )
+
+
+def _advice_on_C(
+    y: Floats, C: float, trainer: RegionTrainer, formulation: Formulation, region: Region
+) -> str | None:
     sizes, spread = np.abs(region.coefficients), formulation.unit
-    if not sizes.any() and 0 < np.ptp(y) <= 2 * epsilon:
-        return (
-            f"The targets span {np.ptp(y):.3g}, so all lie within epsilon={epsilon:g} of one "
-            "constant, and the model is that constant. Lower epsilon, or scale the targets up."
-        )
     is_met = (sizes > 0) & (sizes < formulation.problem.upper[: len(y)])
     is_large = spread < _SMALL_SPREAD and _LARGE_C * spread < C * trainer.typical_value < np.inf
     if is_large and is_met.mean() > _MANY_MET:

@@ -14,6 +14,8 @@ from .region_training import RegionTrainer
 
 # The bounds are not worth a region that is wider by more than this share of the size of f.
 _MOST_WIDENING = 0.02
+# A few roundings of a sample in float32 move f by less than this share of ‖w‖√k(x, x), as a rule.
+_FLOAT32_ERROR = 2e-7
 # Refining seldom moves f by more than this multiple of the violation, which counts as at least so.
 _NEAR, _LEAST_VIOLATION = 100, 1e-4
 
@@ -65,7 +67,12 @@ def prove_region(
     # What predicting may get wrong at a sample of length 1, and in adding the intercept.
     error = evaluator.evaluation_error(a) if w is None else _error_of_product(w)
     constant = abs(formulation.centre) / formulation.unit + abs(intercept) + abs(shift)
-    rounding = 2 * EPS * constant + math.ulp(0.0)
+    # With discrete features many samples lie on the edge, and they may come again in float32.
+    norm = (
+        math.sqrt(abs(a @ (problem.targets - iterate.gradient))) if w is None else np.linalg.norm(w)
+    )
+    in_float32 = _FLOAT32_ERROR * float(norm * lengths[a != 0].max(initial=0.0))
+    rounding = 2 * EPS * constant + in_float32 + math.ulp(0.0)
 
     uncertainty = (distance + error) * lengths.max()
     widening = uncertainty + proof.shortfall(intercept, shift) + rounding

@@ -1,6 +1,7 @@
 """From a training set to a fitted support vector machine."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from .._solvers.svm.classification import sharpening_factor
 from .._solvers.svm.classification.batch import BatchResult
 from .._solvers.svm.classification.small import FIGURES
 from .._solvers.svm.precision import EPS
+from ..exceptions import NotSeparableError
 from .assembly import Assembly, Fits
 from .kernel_checks import has_large_terms
 from .options import SvcOptions
@@ -46,6 +48,9 @@ STARTED_ELSEWHERE = "it started from an earlier fit, whose rows it does not know
 _WARM_STARTED = Caveat("The fit started from an earlier one.", "Fit with warm_start=False.")
 # A squared norm that is further below zero than this shows that the kernel is indefinite.
 _NEGATIVE_BY_ROUNDING = -1e-9
+# A linear fit is repeated if ‖w‖·‖x‖ is above the first of these, and tol times it above the second.
+_USUAL_SIZE, _MOST_ERROR = 100, 0.1
+_AIMED_ERROR, _FINEST_TOL = 1e-3, 1e-9
 _SEED_LIMIT = 2**31 - 1
 
 
@@ -109,10 +114,36 @@ def fit_svc(
 ) -> SvcFit:
     """Solve every binary problem, starting from an ``earlier`` fit on as many samples, if given."""
     fit = _fit_unproved(options, data, earlier, title)
+    if tol := _finer_tol(options, fit):
+        with suppress(NotSeparableError):
+            finer = _fit_unproved(replace(options, tol=tol), data, earlier, title)
+            fit = fit if finer.warning else finer
     # A user's matrix is too large to keep, and a user's function should be called only when asked.
     if fit.record.model.kernel.has_formula:
         return fit
     return fit._replace(record=replace(fit.record, band=None, known_proof=fit.record.prove()))
+
+
+def _finer_tol(options: SvcOptions, fit: SvcFit) -> float | None:
+    """The tol that a linear fit needs for its proof, if its features are far from unit scale.
+
+    An error of tol·‖w‖ in w shows in proportion to a sample's length, which a year makes 2,000.
+    """
+    record = fit.record
+    if (
+        not record.model.kernel.is_linear
+        or fit.warning
+        or options.max_iter != -1
+        or options.slack_budget
+    ):
+        return None
+    size = record.weight_norms.max() * math.sqrt(np.median(record.diagonal[record.labels >= 0]))
+    tol = max(_AIMED_ERROR / max(size, 1.0), _FINEST_TOL)
+    return (
+        tol
+        if options.tol * size > _MOST_ERROR and size > _USUAL_SIZE and tol < options.tol
+        else None
+    )
 
 
 def _fit_unproved(

@@ -1,9 +1,9 @@
 """Which theorems cover a fitted perceptron. Its page of the manual gives the arguments."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -72,6 +72,16 @@ class PerceptronRecord(TrainingRecord):
     @property
     def n_samples(self) -> int:
         return super().n_samples if self.summary else self.last_iterate.n_samples_seen
+
+    def stripped(self) -> Self:
+        """An update's size tells its sample's length, and ``max_support`` forgets some samples."""
+        histories = [
+            history._replace(amounts=history.amounts * np.isin(history.rows, self.model.support))
+            for history in self.histories
+        ]
+        return replace(
+            super().stripped(), histories=histories if self.max_support else self.histories
+        )
 
     @property
     def _other_rows(self) -> Indices:

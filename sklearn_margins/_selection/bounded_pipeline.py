@@ -1,6 +1,7 @@
 """A Pipeline that keeps its model's bounds rigorous. Stored models name this module."""
 
 import math
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -194,7 +195,8 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
 
     def _strip(self, state: dict[str, Any]) -> None:
         if state.pop("_probes", None):
-            state["_was_whole"] = Subject(self).was_fitted_whole
+            with suppress(Exception):  # A step that was replaced may fail in any way.
+                state["_was_whole"] = Subject(self).was_fitted_whole
 
     @property
     def _record(self) -> Batch | Seal | None:

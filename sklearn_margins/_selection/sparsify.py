@@ -119,7 +119,8 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
             f"sparsify needs a model without errors on X, and this one makes {n_errors}. Start "
             "from one that separates all its training rows, such as MaxMarginSVC(C=np.inf) or a "
             "perceptron with noise=0. For overlapping classes, KernelPerceptronClassifier("
-            "max_iter=1, prediction='averaged') keeps only the mistakes of one pass."
+            "max_iter=1, prediction='averaged') keeps only the mistakes of one pass. Its "
+            "warning that it has not converged is then to be expected."
         )
     rows, y = subject.transform(X), column_or_1d(y)
     setup = _setup_among(subject, rows, y)

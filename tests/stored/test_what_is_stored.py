@@ -128,6 +128,21 @@ def test_a_pickle_holds_only_support_vectors_and_names_only_public_classes(model
     assert_allclose(getattr(reloaded(model), method)(X), getattr(model, method)(X), atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_updates_of_forgotten_samples_are_not_stored():
+    X, y = blobs(spread=3)
+    model = sm.KernelPerceptronClassifier(kernel="linear", max_support=5, max_iter=3).fit(X, y)
+    before, after = (each._record.histories[0] for each in (model, reloaded(model)))
+    assert len(set(np.abs(before.amounts))) > 50
+    assert len(set(np.abs(after.amounts))) <= 5 + 1
+    assert_array_equal(after.rows, before.rows)
+
+
+def test_a_pipeline_with_a_new_last_step_can_be_stored():
+    model = sm.make_bounded_pipeline(StandardScaler(), SVC).fit(*blobs())
+    assert reloaded(model.set_params(maxmarginsvc=sm.MaxMarginSVC(C=3)))[-1].C == 3
+
+
 def test_certificates_and_draws_name_only_public_classes():
     X, y = blobs(60, spread=0.5)
     bayes, unproved = sm.BayesPointClassifier().fit(X, y), clone(SVC).fit(X, y, 1 + y)
@@ -234,6 +249,7 @@ def test_the_training_samples_give_a_stored_model_its_bounds_back(model, form):
         sm.certify(loaded, bounds=sm.bound_pac_bayes).bound
         > sm.certify(model, bounds=sm.bound_pac_bayes).bound
     )
+    assert "X_train" in str(sm.certify(loaded).notes)
     for wrong in (X_new, form(X[::-1]), form(X[1:])):
         with pytest.raises(ValueError, match="X_train must be the 400 samples"):
             sm.certify(loaded, X_train=wrong)

@@ -82,6 +82,15 @@ def test_a_fit_that_is_too_rough_for_its_longest_samples_keeps_them_and_pays():
     )
 
 
+@pytest.mark.parametrize(("centre", "spread"), [(2020, 3), (290, 5), (5e4, 2e4)])
+def test_an_unscaled_column_does_not_cost_a_linear_svm_its_bound(centre, spread):
+    X, y = make_classification(1000, 4, random_state=0)
+    X[:, 0] = np.random.default_rng(0).normal(centre, spread, 1000)
+    model = sm.MaxMarginSVC(kernel="linear").fit(X, y)
+    assert stable(model).rigorous
+    assert len(members(model)) <= len(model.support_) + 2
+
+
 def test_rows_that_fix_the_intercept_are_in_the_set():
     # Only the middle pair are support vectors, both at C. The rows at -8 and 3 limit b.
     X, y = np.array([[-9.0], [-8], [-0.5], [0.5], [3], [9]]), np.array([0, 0, 0, 1, 1, 1])
