@@ -175,8 +175,9 @@ def _advice_on_epsilon(y: Floats, epsilon: float) -> str | None:
     if not (0 < np.ptp(y) <= 2 * epsilon or 0 < span <= epsilon):
         return None
     return (
-        f"Nearly all the targets lie within a span of {span:.3g}, so a tube with epsilon={epsilon:g} "
-        "holds them without learning from them. Lower epsilon, or scale the targets up."
+        f"Nearly all the targets lie within a span of {span:.3g}, so a tube with "
+        f"epsilon={epsilon:g} holds them without learning from them. Lower epsilon, or scale the "
+        "targets up."
     )
 
 

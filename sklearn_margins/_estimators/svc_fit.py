@@ -48,7 +48,7 @@ STARTED_ELSEWHERE = "it started from an earlier fit, whose rows it does not know
 _WARM_STARTED = Caveat("The fit started from an earlier one.", "Fit with warm_start=False.")
 # A squared norm that is further below zero than this shows that the kernel is indefinite.
 _NEGATIVE_BY_ROUNDING = -1e-9
-# A linear fit is repeated if ‖w‖·‖x‖ is above the first of these, and tol times it above the second.
+# A linear fit is repeated if ‖w‖·‖x‖ is above the first of these, and tol times it the second.
 _USUAL_SIZE, _MOST_ERROR = 100, 0.1
 _AIMED_ERROR, _FINEST_TOL = 1e-3, 1e-9
 _SEED_LIMIT = 2**31 - 1

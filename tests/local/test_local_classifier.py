@@ -230,7 +230,7 @@ def test_the_cells_share_one_warning_and_one_bar(capsys):
 
 @may_not_converge
 def test_ctrl_c_leaves_the_earlier_model():
-    model = LocalClassifier(KernelPerceptronClassifier(max_iter=2), 400).fit(X, y)
+    model = LocalClassifier(KernelPerceptronClassifier(noise=0, max_iter=2), 400).fit(X, y)
     before = model.predict(X_new)
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

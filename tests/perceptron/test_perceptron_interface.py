@@ -235,3 +235,18 @@ def test_verbose_shows_a_bar(capsys):
     assert "100%" in shown
     assert "mistakes=" in shown
     assert model.converged_
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_noise_that_hides_the_useful_feature_warns(form):
+    random = np.random.default_rng(0)
+    labels = random.random(300) < 0.3
+    samples = np.column_stack([labels + 0.1 * random.normal(size=300), random.normal(200, 50, 300)])
+    model = KernelPerceptronClassifier(kernel="linear", random_state=0)
+    given = {"dense": samples, "sparse": sp.csr_array(samples), "precomputed": samples @ samples.T}
+    with pytest.warns(UserWarning, match="may hide"):
+        clone(model).set_params(kernel=form if form == "precomputed" else "linear").fit(
+            given[form], labels
+        )
+    scaled = samples / samples.std(axis=0) - (samples / samples.std(axis=0)).mean(axis=0)
+    assert model.fit(scaled, labels).score(scaled, labels) > 0.95
