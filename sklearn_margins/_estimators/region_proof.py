@@ -14,8 +14,8 @@ from .region_training import RegionTrainer
 
 # The bounds are not worth a region that is wider by more than this share of the size of f.
 _MOST_WIDENING = 0.02
-# A few roundings of a sample in float32 move f by less than this share of ‖w‖√k(x, x), as a rule.
-_FLOAT32_ERROR = 2e-7
+# Rounding a sample to float32 moves f by less than this share of ‖w‖√k(x, x), as a rule.
+_FLOAT32_ERROR = 8e-8
 # Refining seldom moves f by more than this multiple of the violation, which counts as at least so.
 _NEAR, _LEAST_VIOLATION = 100, 1e-4
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_iris, make_classification
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -242,7 +243,7 @@ def test_noise_that_hides_the_useful_feature_warns(form):
     random = np.random.default_rng(0)
     labels = random.random(300) < 0.3
     samples = np.column_stack([labels + 0.1 * random.normal(size=300), random.normal(200, 50, 300)])
-    model = KernelPerceptronClassifier(kernel="linear", random_state=0)
+    model = Model(kernel="linear", random_state=0)
     given = {"dense": samples, "sparse": sp.csr_array(samples), "precomputed": samples @ samples.T}
     with pytest.warns(UserWarning, match="may hide"):
         clone(model).set_params(kernel=form if form == "precomputed" else "linear").fit(

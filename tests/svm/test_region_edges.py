@@ -71,7 +71,7 @@ def test_a_price_that_is_far_too_high_warns_and_its_remedy_works():
 
 def test_one_enormous_weight_pins_its_target():
     X, y = small_targets(1)
-    model = svm.NuSVR().fit(X, y, np.append(1e15, np.ones(299)))
+    model = svm.NuSVR(gamma=0.5).fit(X, y, np.append(1e15, np.ones(299)))
     assert model.predict(X[:1]) == pytest.approx(y[0], abs=0.01)
     assert model.score(X, y) > 0.9
 

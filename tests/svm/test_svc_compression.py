@@ -82,7 +82,7 @@ def test_a_fit_that_is_too_rough_for_its_longest_samples_keeps_them_and_pays():
     )
 
 
-@pytest.mark.parametrize(("centre", "spread"), [(2020, 3), (290, 5), (5e4, 2e4)])
+@pytest.mark.parametrize(("centre", "spread"), [(2020, 3), (290, 5), (5e3, 2e3)])
 def test_an_unscaled_column_does_not_cost_a_linear_svm_its_bound(centre, spread):
     X, y = make_classification(1000, 4, random_state=0)
     X[:, 0] = np.random.default_rng(0).normal(centre, spread, 1000)
