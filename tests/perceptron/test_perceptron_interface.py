@@ -241,8 +241,10 @@ def test_verbose_shows_a_bar(capsys):
 @pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
 def test_noise_that_hides_the_useful_feature_warns(form):
     random = np.random.default_rng(0)
-    labels = random.random(300) < 0.3
-    samples = np.column_stack([labels + 0.1 * random.normal(size=300), random.normal(200, 50, 300)])
+    labels = random.random(300) < 0.45
+    samples = np.column_stack(
+        [labels + 0.1 * random.normal(size=300), random.normal(200, 50, (300, 3))]
+    )
     model = Model(kernel="linear", random_state=0)
     given = {"dense": samples, "sparse": sp.csr_array(samples), "precomputed": samples @ samples.T}
     with pytest.warns(UserWarning, match="may hide"):

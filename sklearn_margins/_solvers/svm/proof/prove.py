@@ -16,7 +16,7 @@ from .refine import refine, state_at
 # If f is known to within this, a finer solution is not worth its time.
 _NEEDS_NO_REFINING = 1e-5
 # Nor is a factorisation within the first of these, or the second if it is of few coefficients.
-_NEEDS_NO_CORRECTION, _NEEDS_NO_CHEAP_CORRECTION, _FEW = 1e-4, 1e-6, 64
+_NEEDS_NO_CORRECTION, _NEEDS_NO_CHEAP_CORRECTION, _FEW = 1e-4, 1e-6, 256
 
 
 @dataclass(frozen=True)
