@@ -18,6 +18,8 @@ from .state import DualState
 
 # This stands in for infinity. The rounding of a coefficient so large ends the attempt.
 _HUGE = 1e30
+# Steps times points, which take about half a millisecond.
+_POLISH_WORK = 600_000
 
 
 def solve_few_points(
@@ -38,8 +40,8 @@ def solve_few_points(
     a[:] = start
     _compute_gradient(K, rows, problem.targets, a, gradient)
     state.n_steps = descend(TOL_SHARE * tol, limit)
-    # Steps on rows at hand are cheaper than the refinement that a proof would otherwise need.
-    n_polishing = POLISH_STEPS_PER_POINT * min(n, MOST_POLISHED_POINTS)
+    # A few steps on rows at hand are cheaper than the refinement that a proof would otherwise need.
+    n_polishing = POLISH_STEPS_PER_POINT * n if n <= MOST_POLISHED_POINTS else _POLISH_WORK // n
     state.n_steps += descend(POLISH_TOL, min(n_polishing, limit - state.n_steps))
     _compute_gradient(K, rows, problem.targets, a, gradient)
     sizes = np.abs(diagonal)

@@ -84,6 +84,8 @@ def prove(
             iterate.gradient + errors < found[0].bottom_at_least,
             iterate.gradient - errors > found[-1].top_at_most,
         )
+        in_doubt = np.flatnonzero(~is_idle & (iterate.coefficients == 0))
+        is_idle[in_doubt] = gap.idle_beside_free(in_doubt, radius)
     return Proof(
         iterate=iterate,
         intercept=intercept,

@@ -1,11 +1,11 @@
-"""How far the exact optimum's w can be from an iterate's."""
+"""How far the exact optimum can be from an iterate."""
 
 import math
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ...._runtime.arrays import Floats, Indices
+from ...._runtime.arrays import Floats, Indices, Mask
 from ..precision import EPS
 from ..problem import DualProblem
 from .iterates import Evaluator, Iterate
@@ -67,6 +67,27 @@ class Gap:
         terms = self._terms(self.errors + step * np.sqrt(lengths**2 + weight))
         terms[basis] = 0.0
         return self._radius(terms.sum(), step, step * math.sqrt(weight))
+
+    def idle_beside_free(self, points: Indices, radius: float) -> Mask:
+        """Which of these points are idle at every optimum, judged from a free point nearby.
+
+        The gap limits a free point's exact residual far more tightly than the radius does, and an
+        error in w changes the residuals of two close samples alike.
+        """
+        rooms = np.minimum(self.rise, self.fall)
+        free = np.flatnonzero(rooms > 4 * self._deficit)
+        if not 0 < len(points) * len(free) <= _LARGEST_FACTORISED**2:
+            return np.zeros(len(points), bool)
+        gram, sides, own = self.evaluator.gram, self.problem.sides, points[:, None]
+        squares = self.evaluator.lengths[own] ** 2 + self.evaluator.lengths[free] ** 2
+        squares *= 1 + 2 * self.evaluator.kernel_error + 4 * EPS
+        distances = np.sqrt(np.abs(squares - 2 * gram.block(points % len(gram), free % len(gram))))
+        doubts = radius * distances + 2 * (self.errors[own] + self.errors[free])
+        doubts += 3 * self.plain_radius() ** 2 / rooms[free]
+        is_clear = sides[own] * (self.residuals[own] - self.residuals[free]) < -doubts
+        if self.problem.mass is not None:  # The two must share their level.
+            is_clear &= sides[own] == sides[free]
+        return np.asarray(is_clear.any(axis=1))
 
     def _terms(self, errors: Floats) -> Floats:
         """The most that each coefficient adds to the gap, if its residual is off by its error."""
