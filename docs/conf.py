@@ -6,6 +6,9 @@ from sphinx.pycode import ModuleAnalyzer
 
 import sklearn_margins
 
+# Public classes give the package as their module, so this cannot be read from a scorer.
+_SCORERS = "sklearn_margins._certificates.scorers"
+
 project = "sklearn-margins"
 copyright = "2026, the sklearn-margins developers"
 release = sklearn_margins.__version__
@@ -38,7 +41,7 @@ sphinx_gallery_conf = {
 def describe_scorer(app, what, name, obj, options, lines):
     """Autodoc loses the ``#:`` comment of a value that is listed under its public name."""
     if what == "data":
-        comments = ModuleAnalyzer.for_module(type(obj).__module__).find_attr_docs()
+        comments = ModuleAnalyzer.for_module(_SCORERS).find_attr_docs()
         lines[:] = comments["", name.rpartition(".")[2]]
 
 
