@@ -157,4 +157,4 @@ class SupportVectorClassifier(ExportsToSklearn, KernelClassifier):
         self.weight_norm_ = per_problem(record.weight_norms)
         self.objective_ = per_problem(fit.objectives)
         self.duality_gap_ = per_problem(fit.duality_gaps)
-        self.C_ = per_problem(fit.Cs)
+        self.C_ = per_problem(record.prices.Cs)

@@ -61,7 +61,6 @@ class SvcFit(NamedTuple):
     n_steps: Indices
     objectives: Floats
     duality_gaps: Floats
-    Cs: Floats
     #: The text of the ``ConvergenceWarning`` that the fit calls for, if any.
     warning: str | None
 
@@ -138,12 +137,10 @@ def _finer_tol(options: SvcOptions, fit: SvcFit) -> float | None:
     ):
         return None
     size = record.weight_norms.max() * math.sqrt(np.median(record.diagonal[record.labels >= 0]))
-    tol = max(_AIMED_ERROR / max(size, 1.0), _FINEST_TOL)
-    return (
-        tol
-        if options.tol * size > _MOST_ERROR and size > _USUAL_SIZE and tol < options.tol
-        else None
-    )
+    if not (size > _USUAL_SIZE and options.tol * size > _MOST_ERROR):
+        return None
+    tol = max(_AIMED_ERROR / size, _FINEST_TOL)
+    return tol if tol < options.tol else None
 
 
 def _fit_unproved(
@@ -282,7 +279,7 @@ def assemble_svc(
         band=_band(margins, solutions, gram, options),
     )
     warning = complaint([outcome.solution for outcome in outcomes.values()], options)
-    return SvcFit(record, figures["n_steps"], figures["objective"], gaps, Cs, warning)
+    return SvcFit(record, figures["n_steps"], figures["objective"], gaps, warning)
 
 
 def _band(
@@ -295,7 +292,7 @@ def _band(
     terms = 1 + np.abs(record.model.dense_dual_coef).sum() * largest
     errors = np.full(len(solutions.figures), (share + (len(data.rows) + 4) * EPS) * terms)
     for number, outcome in solutions.outcomes.items():
-        errors[number] += np.max(outcome.solution.score_errors, initial=0.0)
+        errors[number] += outcome.solution.score_error
     band = Band(
         rows=data.rows,
         weights=data.weights,

@@ -75,13 +75,13 @@ class PerceptronRecord(TrainingRecord):
 
     def stripped(self) -> Self:
         """An update's size tells its sample's length, and ``max_support`` forgets some samples."""
+        if not self.max_support:
+            return super().stripped()
         histories = [
             history._replace(amounts=history.amounts * np.isin(history.rows, self.model.support))
             for history in self.histories
         ]
-        return replace(
-            super().stripped(), histories=histories if self.max_support else self.histories
-        )
+        return replace(super().stripped(), histories=histories)
 
     @property
     def _other_rows(self) -> Indices:

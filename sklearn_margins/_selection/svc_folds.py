@@ -46,7 +46,7 @@ class FoldModel(MaxMarginSVC):
 
     def become(self, fit: SvcFit, data: TrainingSet, held_out: _HeldOutValues | None) -> None:
         self._adopt_fit(fit, data)
-        self.C, self._held_out = fit.Cs[0], held_out
+        self.C, self._held_out = fit.record.prices.Cs[0], held_out
 
     def predict_proba(self, X: Data) -> Floats:
         raise ValueError(
@@ -182,7 +182,7 @@ class _Fold:
         # Where f is so flat that tol leaves it open, the solver's path decides. Only a plain fit
         # then gives the model that GridSearchCV would score.
         if not fit.warning and self.options.tol > _HARMLESS_SHARE * self._least_spread(outcomes):
-            return self._score_fit(self._plain_fit(fit.Cs[0]), None)
+            return self._score_fit(self._plain_fit(fit.record.prices.Cs[0]), None)
         return self._score_fit(fit, values)
 
     def _plain_fit(self, C: float) -> SvcFit:

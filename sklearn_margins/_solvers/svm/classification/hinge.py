@@ -19,8 +19,8 @@ class MarginSolution:
     intercept: float
     #: y·f(x) for each sample.
     scores: Floats
-    #: A limit on the errors that the solver's updates have left in those.
-    score_errors: Floats | float
+    #: A limit on the error that the solver's updates have left in any of those.
+    score_error: float
     #: ‖w‖², which is negative only for an indefinite kernel.
     squared_norm: float
     #: The weights, for a linear kernel.
@@ -40,7 +40,7 @@ class MarginSolution:
             coefficients=np.zeros(n_samples),
             intercept=sign,
             scores=np.ones(n_samples),
-            score_errors=0.0,
+            score_error=0.0,
             squared_norm=0.0,
             w=None,
             objective=0.0,
@@ -65,7 +65,7 @@ def describe(dual: DualSolution, upper_bounds: Floats, precision: Precision) -> 
         coefficients=a,
         intercept=dual.intercept,
         scores=scores,
-        score_errors=dual.rounding_error + precision.most_drift(dual),
+        score_error=float(dual.rounding_error.max()) + precision.most_drift(dual),
         squared_norm=squared_norm,
         w=w,
         objective=0.5 * squared_norm + loss,
