@@ -10,15 +10,15 @@ import sys
 import warnings
 from decimal import Decimal
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_moons
 
 from sklearn_margins import MaxMarginSVC, svm
-from sklearn_margins._estimators import region_fit
-from sklearn_margins._estimators.record_holder import record_of
+from sklearn_margins._core.compression import Compression, Counts
+from sklearn_margins._core.margins import Margins
+from sklearn_margins._estimators.base import evidence_of, threads_of
 
 from . import _data
 from ._exact import Dual, exact, needed_samples
@@ -94,17 +94,13 @@ def dual_of(model: Any, y: Any) -> tuple[Dual, Any]:
 
 def proved_set(model: Any, X: Any, y: Any) -> Any:
     """Fit the model. Return its compression set, or None if it says that it has not proved one."""
-    regions = []
+    counts = counts_of(model.fit(X, y))
+    return None if counts.caveats else counts.members
 
-    def keep_region(*arguments: Any, prove: Any = region_fit.prove_region) -> Any:
-        regions.append(prove(*arguments))
-        return regions[-1]
 
-    with mock.patch.object(region_fit, "prove_region", keep_region):
-        record = record_of(model.fit(X, y))
-    if record.compression.caveats:
-        return None
-    return np.flatnonzero(regions[0].is_kept) if regions else record.compression_set()
+def counts_of(model: Any) -> Counts:
+    with threads_of(model):
+        return evidence_of(model)[Compression].counts
 
 
 def is_missed(model: Any, X: Any, y: Any) -> Any:
@@ -155,11 +151,11 @@ def large_sets(folder: Any) -> None:
     for name in _data.LARGE:
         X, y, *_ = _data.load(name, folder)
         model = MaxMarginSVC(C=10, gamma=0.02 if name == "mnist" else 1 / X.shape[1])
-        fine = record_of(clone(model).set_params(tol=FINE_TOL).fit(X, y))
+        fine = evidence_of(clone(model).set_params(tol=FINE_TOL).fit(X, y))[Margins]
         n_inside = int((fine.scores < 1 + ON_THE_MARGIN).any(axis=1).sum())
         _, fit_time = timed(lambda model=model, X=X, y=y: model.fit(X, y))
-        compression, proof_time = timed(lambda model=model: record_of(model).compression)
-        count = "unproved" if compression.caveats else compression.size
+        counts, proof_time = timed(lambda model=model: counts_of(model))
+        count = "unproved" if counts.caveats else counts.n_kept
         print_row([name, len(y), n_inside, count, fit_time, proof_time])
 
 

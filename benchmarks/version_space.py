@@ -13,7 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sklearn_margins import BayesPointClassifier, MaxMarginSVC, bounds
-from sklearn_margins._estimators.record_holder import record_of
+from sklearn_margins._bayes_point.posterior import FittedPosterior
+from sklearn_margins._estimators.base import evidence_of
 
 from ._data import Split, load, parser
 from ._report import print_header, print_row
@@ -77,7 +78,7 @@ def explore(data: Split, degree: int) -> Outcome:
         },
         draws["span"].margins,
         models["normalised SVM"].normalized_margin_,
-        record_of(bayes_point).bounded_posterior.log_evidence()[0],
+        evidence_of(bayes_point)[FittedPosterior].log_evidence()[0],
         draws["span"].effective_sample_size,
     )
 

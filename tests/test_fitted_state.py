@@ -97,7 +97,7 @@ def test_a_slightly_asymmetric_function_is_symmetrised(cache_size):
     with pytest.warns(UserWarning, match="symmetrised"):
         model = sm.MaxMarginSVC(kernel=measured, cache_size=cache_size).fit(X, y)
     assert model.score(X, y) > 0.95
-    assert "symmetrised" in model._record.provenance.caveats[0].cause
+    assert "symmetrised" in model._fitted.evidence.provenance.caveats[0].cause
 
 
 def test_one_grossly_asymmetric_entry_is_refused_beside_an_outlier(make):

@@ -11,39 +11,37 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
-from .._fitted.provenance import Caveat
+from .._core.evidence import Caveat
+from .._estimators.base import threads_of
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError, InvalidParameterError
-from . import compression, cummerbund, empirical_covering, held_out_bound, margins, posterior
 from .certificate import CLASSIFIER, ERROR, MOST_DRAWS, SOME_DRAWS
-from .held_out import FALSE_ALARM
-from .metrics import LABEL_RULE, METRIC_RULE
+from .held_out.errors import count_errors, shows_errors
+from .held_out.leaks import FALSE_ALARM
+from .held_out.metrics import LABEL_RULE, METRIC_RULE
+from .held_out.observe import HeldOutSamples
 from .subject import Subject
-from .theorem import CEILING, DELTA, Finding, Request, Theorem
+from .theorems import THEOREMS
+from .theorems.theorem import CEILING, DELTA, Finding, Request, Theorem
+from .training_samples import training_samples
 
+_CHOSEN = Caveat(
+    "The model was chosen among several on these rows, and a bound in expectation has no delta "
+    "with which to pay for that.",
+    "Use it to choose, and bound_stable_compression or certify to report.",
+)
+_READ_GAMMA = Caveat(
+    "gamma was read from the training rows, and a bound in expectation has no delta with which to "
+    "pay for that.",
+    "Build the model with make_bounded_pipeline, or pass a number fixed in advance.",
+)
+_SETUP_STAYS = "Only the other samples are left out in turn, and never a setup sample."
 _REFUTED = Caveat(
     "The model errs on the held-out samples far more often than a bound from its training samples "
     "allows, so those were not independent draws from the same distribution, or something outside "
     "the model was fitted to them.",
     "Look for groups, drift or a leak, and use bound_test_set on held-out samples.",
 )
-#: Each theorem, under the name of its scorer.
-THEOREMS = {
-    "bound_test_set": held_out_bound.TEST_SET,
-    "bound_compression": compression.COMPRESSION,
-    "bound_stable_compression": compression.STABLE_COMPRESSION,
-    "bound_margin_sparsity": compression.MARGIN_SPARSITY,
-    "bound_pac_bayes": margins.PAC_BAYES,
-    "bound_rademacher": margins.RADEMACHER,
-    "bound_pac_bayes_margin": margins.PAC_BAYES_MARGIN,
-    "bound_covering": margins.COVERING,
-    "bound_empirical_covering": empirical_covering.EMPIRICAL_COVERING,
-    "bound_cummerbund": cummerbund.CUMMERBUND,
-    "bound_gibbs": posterior.GIBBS,
-    "bound_egalitarian": posterior.EGALITARIAN,
-    "bound_posterior_vote": posterior.POSTERIOR_VOTE,
-    "bound_leave_one_out": compression.LEAVE_ONE_OUT,
-}
 
 
 def _is_direction(value: Any) -> bool:
@@ -78,7 +76,7 @@ class Bound:
     changed: tuple[tuple[str, Any], ...] = ()
 
     @property
-    def theorem(self) -> Theorem:
+    def theorem(self) -> Theorem[Any]:
         return THEOREMS[self.name]
 
     @property
@@ -120,7 +118,7 @@ class Bound:
     def applies(self, subject: Subject) -> bool:
         if subject.is_grouped and not self.theorem.held_out:
             return False
-        return self.theorem.obstacle(subject) is None
+        return self.theorem.why_not(subject.evidence) is None
 
     def find(
         self,
@@ -138,23 +136,35 @@ class Bound:
         theorem, options = self.theorem, self.options
         if (groups is not None or subject.is_grouped) and not theorem.held_out:
             raise refusal_of_groups(self.name)
-        if obstacle := theorem.obstacle(subject):
+        if obstacle := theorem.why_not(subject.evidence):
             raise not_applicable(subject, f"{self.name} does not apply", obstacle)
         if missing := self.missing_options:
             raise BoundNotApplicableError(
                 f"{self.name} needs {' and '.join(missing)}. Give them to its with_options."
             )
-        delta = options.get("delta", DELTA)
+        given = X_train if X is None else X
+        request = Request(
+            options.get("delta", DELTA),
+            options,
+            training_samples=lambda: training_samples(subject, X_train),
+            given_samples=lambda: None if given is None else subject.transform(given),
+        )
         if theorem.held_out:
-            return theorem.evaluate(Request(subject, X, y, groups, X_train, delta, options))
-        delta, paid = subject.share_of(delta)
-        finding = theorem.evaluate(Request(subject, X, y, groups, X_train, delta, options))
-        facts = finding.facts | paid
-        if "delta" not in options:
-            del facts["delta"]
+            return theorem.evaluate(HeldOutSamples(subject, X, y, groups), request)
+        delta, paid = subject.share_of(request.delta)
+        with threads_of(subject.model):
+            finding = theorem.evaluate(
+                subject.evidence[theorem.needs], request._replace(delta=delta)
+            )
+        facts, caveats = finding.facts | paid, subject.caveats + finding.caveats
+        notes = tuple(dict.fromkeys(subject.notes + finding.notes))
         if subject.n_setup:
             facts["n_setup"] = subject.n_setup
-        caveats, notes = subject.caveats + finding.caveats, subject.notes + finding.notes
+        if "delta" not in options:  # A bound in expectation has nothing to pay for choices with.
+            del facts["delta"]
+            caveats += (_CHOSEN,) if subject.n_candidates > 1 else ()
+            caveats += (_READ_GAMMA,) if subject.provenance.gamma_share < 1 else ()
+            notes += (_SETUP_STAYS,) if subject.n_setup else ()
         return Finding(min(float(finding.value), CEILING), facts, caveats, notes)
 
     def __repr__(self) -> str:
@@ -175,14 +185,14 @@ def find_together(
     from_training = [bound for bound in findings if not bound.theorem.held_out]
     claims = [findings[bound].limit for bound in from_training if bound.about == CLASSIFIER]
     least = min(claims, default=1.0)
-    if least >= 1 or not held_out_bound.shows_errors(subject, X, y):
+    if least >= 1 or not shows_errors(subject, X, y):
         return findings
     tested = [
         (found.facts["n_errors"], found.facts["n_samples"])
         for bound, found in findings.items()
         if bound.theorem.held_out and bound.metric == ERROR
     ]
-    n_errors, n_samples = tested[0] if tested else held_out_bound.count_errors(subject, X, y)
+    n_errors, n_samples = tested[0] if tested else count_errors(subject, X, y)
     if binom.sf(n_errors - 1, n_samples, least) >= FALSE_ALARM:
         return findings
     return findings | {bound: findings[bound].with_caveats(_REFUTED) for bound in from_training}
@@ -204,6 +214,6 @@ def not_applicable(subject: Subject, what: str, obstacle: str) -> BoundNotApplic
         obstacle = "it keeps no model, having refit=False"
     others = ", ".join(name for name in THEOREMS if Bound(name).applies(subject))
     message = f"{what} to this {type(subject.model).__name__}: {obstacle}. These do: {others}."
-    if not subject.region:
+    if subject.about == CLASSIFIER:
         message += " CertifiedClassifier certifies any classifier without held-out rows."
     return BoundNotApplicableError(message)

@@ -6,19 +6,19 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from .. import _parameters as rules
-from .._fitted.outcomes import HoldOutRecord
+from .._core.margins import Margins
 from .._runtime.arrays import Data
 from .._runtime.dask_collections import in_memory
 from ..exceptions import BoundNotApplicableError
 from .bound import DELTA_RULE, Bound, find_together, not_applicable, refusal_of_groups
-from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, Certificate
-from .held_out_bound import check_metric_applies, is_error
-from .margins import PAC_BAYES, finite_dimension
-from .metric_certificates import Questions
-from .observe import NO_TUBE, observe
+from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, TUBE, Certificate
+from .held_out.observe import NO_TUBE, HeldOutSamples, check_metric_applies
+from .outcomes import HoldOut
+from .questions import Questions
 from .scorers import bound_of, read_scorers
 from .subject import Subject
-from .theorem import DELTA, Reading
+from .theorems.margins import PAC_BAYES
+from .theorems.theorem import DELTA, Reading
 from .training_samples import as_training_samples, restore, training_samples
 from .transductive import certify_unlabeled, check_transduction_applies
 
@@ -121,7 +121,8 @@ def certify(
     subject, delta = Subject(model), float(delta)
     if X_train is not None and not restore(subject, X_train):
         raise _not_the_training_samples(subject)
-    by_misses = bool(subject.region) and is_error(metric)
+    held_out, evidence = HeldOutSamples(subject, X, y, groups), subject.evidence
+    by_misses = held_out.counts_misses(metric)
     needs_y = subject.about != ALARMS
     if (X is None and y is not None) or (X is not None and y is None and needs_y):
         raise ValueError("Pass both X and y of the held-out rows, or neither. Pass delta by name.")
@@ -142,11 +143,11 @@ def certify(
         X_unlabeled = in_memory(X_unlabeled, "A bound on unlabelled samples")
         samples = _confirm(subject, X_train)
         return questions.restate(certify_unlabeled(subject, samples, X_unlabeled, delta))
-    if X_train is not None and PAC_BAYES.obstacle(subject) is None:
+    if X_train is not None and PAC_BAYES.why_not(evidence) is None:
         _confirm(subject, X_train)
-    if X is None and groups is None and not chosen and subject.hold_out:
-        return from_own_held_out_samples(subject, subject.hold_out, questions, delta)
-    if questions.is_plain_error and groups is None and (by_misses or not subject.region):
+    if X is None and groups is None and not chosen and evidence.get(HoldOut):
+        return from_own_held_out_samples(subject, questions, delta)
+    if questions.is_plain_error and groups is None and (by_misses or subject.about == CLASSIFIER):
         return questions.restate(certify_subject(subject, delta, chosen, X, y, X_train))
 
     if X is None or not all(bound.theorem.held_out for bound in chosen or ()):
@@ -157,8 +158,7 @@ def certify(
             "without bounds, or use CertifiedClassifier, which holds some out."
         )
     check_no_other_delta(chosen or [], delta)
-    outcomes = observe(subject, X, y, groups, questions.needs_scores, by_misses)
-    answer = questions.answer(outcomes, delta)
+    answer = questions.answer(held_out.outcomes(metric, questions.needs_scores), delta)
     return replace(answer, about=subject.about, baseline=None) if by_misses else answer
 
 
@@ -174,24 +174,22 @@ def _confirm(subject: Subject, X_train: Data) -> Data:
 
 
 def _not_the_training_samples(subject: Subject) -> ValueError:
-    assert subject.fit_record is not None
     return ValueError(
-        f"X_train must be the {subject.fit_record.n_given} samples that the model was fitted on, "
+        f"X_train must be the {subject.provenance.n_given} samples that the model was fitted on, "
         "unchanged and in the same order, and any steps before the model must transform them as "
         "they did in fit."
     )
 
 
-def from_own_held_out_samples(
-    subject: Subject, record: HoldOutRecord, questions: Questions, delta: float
-) -> Any:
+def from_own_held_out_samples(subject: Subject, questions: Questions, delta: float) -> Any:
     """For a ``CertifiedClassifier``. Steps and searches around it have seen those samples too."""
-    outcomes, obstacle = record.outcomes, None
+    hold_out = subject.evidence[HoldOut]
+    outcomes, obstacle = hold_out.outcomes, None
     if subject.is_grouped and outcomes.groups is None:
         raise refusal_of_groups("A CertifiedClassifier that the search gave no groups")
-    if record.has_threshold:
+    if hold_out.has_threshold:
         obstacle = "its held-out samples have set its threshold"
-    elif record.is_stratified and not questions.allows_stratifying(len(outcomes.classes)):
+    elif hold_out.is_stratified and not questions.allows_stratifying(len(outcomes.classes)):
         obstacle = (
             "it held out a fixed number of each class, and this metric needs their true shares"
         )
@@ -239,8 +237,9 @@ def certify_subject(
         for each, finding in findings.items()
         if finding.value < best.value
     )
-    is_stripped = subject.has_record and subject.record.provenance.is_stripped
-    if is_stripped and any(each.theorem is PAC_BAYES for each in findings if each != winner):
+    if subject.provenance.is_stripped and any(
+        each.theorem is PAC_BAYES for each in findings if each != winner
+    ):
         passed_over += (_STORED,)
     readings = [findings[each].reading for each in findings if each.theorem.held_out]
     best = best._replace(
@@ -265,24 +264,24 @@ def check_no_other_delta(chosen: list[Bound], delta: float) -> None:
 
 def _default_bounds(subject: Subject, held_out: bool) -> list[Bound]:
     chosen = [bound for bound in _COMPRESSION_BOUNDS if bound.applies(subject)]
-    if subject.hold_out:  # Its own held-out samples are better spent on the test set bound.
+    if subject.evidence.get(HoldOut):  # Those samples are better spent on the test set bound.
         chosen = []
-    if subject.region:  # Both count the same samples, and the first is far tighter.
+    if subject.about != CLASSIFIER:  # Both count the same samples, and the first is far tighter.
         chosen = chosen[:1]
     # These are chosen even if the labels rule them out, so that no share of δ depends on those.
-    if subject.has_record and subject.record.has_margins:
+    if (margins := subject.evidence.get(Margins)) and margins.has_weights:
         chosen += _MARGIN_BOUNDS
-        if finite_dimension(subject):
+        if margins.dimension:
             chosen.append(Bound("bound_pac_bayes_margin"))
     if held_out:
         void = subject.caveats and not subject.had_bounded_candidates
         return [Bound("bound_test_set"), *([] if void else chosen)]
     if subject.is_grouped:
         raise refusal_of_groups("A bound from the training samples")
-    if not (chosen or subject.region) and isinstance(subject.model, RegressorMixin):
+    if not chosen and subject.about != TUBE and isinstance(subject.model, RegressorMixin):
         raise BoundNotApplicableError(NO_TUBE.format(type(subject.model).__name__))
     if not chosen:
-        remedy = f"{PAC_BAYES.obstacle(subject)}, so pass held-out rows as X and y"
+        remedy = f"{PAC_BAYES.why_not(subject.evidence)}, so pass held-out rows as X and y"
         raise not_applicable(subject, "No bound from the training rows applies", remedy)
     return chosen
 

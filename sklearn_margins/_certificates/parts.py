@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import TimeSeriesSplit
 
-from .._fitted.provenance import Caveat
+from .._core.evidence import Caveat
 
 Value = TypeVar("Value")
 

@@ -6,12 +6,13 @@ from typing import Any
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._runtime.arrays import Data
-from ..exceptions import InvalidParameterError
-from .bound import THEOREMS, Bound
+from .._runtime.notices import warn
+from ..exceptions import InvalidParameterError, NotRigorousWarning
+from .bound import Bound
 from .certificate import ERROR, is_vacuous
-from .held_out_bound import error_rate
+from .held_out.errors import error_rate
 from .subject import Subject
-from .warn_once import warn_not_rigorous
+from .theorems import THEOREMS
 
 
 class _Unweighted:
@@ -153,7 +154,7 @@ def warn_of_caveats(name: str, caveats: tuple[tuple[str, str], ...], is_void: bo
     if caveats:
         reasons = " ".join(f"{cause} {remedy}" for cause, remedy in caveats)
         effect = " It was therefore made vacuous." if is_void else ""
-        warn_not_rigorous(f"{name} is not rigorous here.{effect} {reasons}", stacklevel=3)
+        warn(f"{name} is not rigorous here.{effect} {reasons}", NotRigorousWarning)
 
 
 def bound_of(scorer: BoundScorer) -> Bound:

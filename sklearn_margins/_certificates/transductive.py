@@ -8,19 +8,21 @@ from scipy import linalg, optimize, special, stats
 from sklearn.utils.extmath import row_norms
 
 from .. import bounds
-from .._fitted.model import FittedModel
-from .._fitted.provenance import Caveat
-from .._fitted.signatures import row_signatures
+from .._core.evidence import Caveat
+from .._core.margins import Margins
+from .._core.model import FittedModel
+from .._core.signatures import row_signatures
+from .._estimators.base import threads_of
 from .._runtime.arrays import Data, Floats, count_rows, spans
 from .._runtime.threads import checkpoint
 from ..exceptions import BoundNotApplicableError
 from .bound import not_applicable, refusal_of_groups
 from .certificate import UNLABELED, Certificate
-from .held_out import FALSE_ALARM, look_for_training_rows
-from .margins import no_margins
+from .held_out.leaks import FALSE_ALARM, look_for_training_rows
 from .subject import Subject
-from .theorem import Finding
-from .training_samples import UnitGram, for_kernel, inverse_lengths
+from .theorems.known_samples import UnitGram, inverse_lengths
+from .theorems.theorem import Finding
+from .training_samples import for_kernel
 
 # δ is shared among these numbers of eigenvectors, so the list is part of the theorem.
 DIMENSIONS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -54,11 +56,12 @@ def check_transduction_applies(subject: Subject) -> None:
     what = "The transductive bound does not apply"
     if subject.is_grouped:
         raise refusal_of_groups("The transductive bound")
-    if obstacle := no_margins(subject):
+    if obstacle := subject.evidence.obstacle(Margins):
         raise not_applicable(subject, what, obstacle)
-    if len(subject.record.classes) != 2:
+    model = subject.evidence[Margins].model
+    if model.n_classes != 2:
         raise not_applicable(subject, what, "it has more than two classes")
-    if not subject.record.model.kernel.has_formula:
+    if not model.kernel.has_formula:
         raise BoundNotApplicableError(
             f"{what} to a precomputed or callable kernel, because it must compute the kernel among "
             "the unlabelled samples. Use a built-in kernel, or certify without X_unlabeled."
@@ -69,9 +72,10 @@ def certify_unlabeled(
     subject: Subject, samples: Data, X_unlabeled: Data, delta: float
 ) -> Certificate:
     """``samples`` are the training samples as the kernel met them."""
-    model, rows = subject.record.model, subject.problems[0].rows
+    training = subject.evidence[Margins]
+    model, rows = training.model, np.flatnonzero(training.is_counted)
     is_positive = np.ravel(subject.estimator.predict(X_unlabeled)) == subject.model.classes_[1]
-    signs = 2.0 * np.concatenate([subject.record.labels[rows], is_positive]) - 1
+    signs = 2.0 * np.concatenate([training.labels[rows], is_positive]) - 1
     m, u = len(rows), count_rows(X_unlabeled)
     own_delta, paid = subject.share_of(delta)
     parts = samples[rows], for_kernel(model.kernel, subject.transform(X_unlabeled))
@@ -79,7 +83,7 @@ def certify_unlabeled(
     both = sp.vstack(list(map(sp.csr_array, parts)), "csr") if is_sparse else np.vstack(parts)
 
     trials = []
-    with subject.threads():
+    with threads_of(subject.model):
         coordinates = leading_coordinates(model, both)
         for n, margins in _linear_fits(coordinates, signs):
             differing = int(np.count_nonzero(margins[m:] <= 0))

@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from .._certificates.subject import Subject
-from .._estimators.classifier import KernelClassifier
+from .._estimators.kernel_machine import KernelClassifier
 
 # Colours that the colour-blind can tell apart. None is the only sign of anything.
 BLUE, ORANGE = "#0072B2", "#D55E00"

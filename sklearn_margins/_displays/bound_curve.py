@@ -20,7 +20,7 @@ from .._certificates.certificate import (
     SOME_DRAWS,
     VOTE,
 )
-from .._certificates.theorem import made_vacuous
+from .._certificates.theorems.theorem import made_vacuous
 from .._runtime.arrays import Data, Floats, Mask
 from .._selection import certified_base
 from .._selection.compare import compare_bounds

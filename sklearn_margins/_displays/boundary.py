@@ -10,9 +10,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array, column_or_1d
 
 from .. import _parameters as rules
-from .._estimators.classifier import KernelClassifier
-from .._fitted.record import TrainingRecord
-from .._fitted.svm_record import SvmRecord
+from .._core.margins import Margins
+from .._estimators.kernel_machine import KernelClassifier
 from .._runtime.arrays import Data, Floats, Indices
 from .._runtime.dask_collections import together_in_memory
 from .base import BLUE, ORANGE, Display, find_model
@@ -157,18 +156,18 @@ class MarginBoundaryDisplay(Display):
         rules.check_value(cls.__name__, "grid_resolution", grid_resolution, rules.integer(2))
         X, y = together_in_memory(cls.__name__, X, y)
         subject, y = find_model(cls, estimator, KernelClassifier), column_or_1d(y)
-        record = subject.record
-        points, support = _read_points(record, X, y), record.model.support
-        if len(record.classes) == 2:
+        margins, classes = subject.evidence[Margins], subject.provenance.classes
+        points, support = _read_points(margins, classes, X, y), margins.model.support
+        if len(classes) == 2:
             evaluate = estimator.decision_function
-            scores = np.where(y == record.classes[1], 1, -1) * evaluate(X)
+            scores = np.where(y == classes[1], 1, -1) * evaluate(X)
         else:
             evaluate = partial(class_leads, subject)
-            scores = evaluate(X)[y[:, None] == record.classes]
-        if isinstance(record, SvmRecord):
-            band, tolerance = 1.0, record.tol
+            scores = evaluate(X)[y[:, None] == classes]
+        if margins.hinge_tol is not None:
+            band, tolerance = 1.0, margins.hinge_tol
         else:
-            is_used = record.labels >= 0
+            is_used = margins.labels >= 0
             band, tolerance = max(float(scores[is_used].min()), 0.0), 0.0
             # Rings on all the samples, as a Bayes point's would be, say nothing.
             if len(support) == np.count_nonzero(is_used):
@@ -197,7 +196,7 @@ class MarginBoundaryDisplay(Display):
             slack_cases=np.where(estimator.predict(X) != y, 2, scores < band - tolerance),
             support=support.copy(),
             feature_names=None if columns is None else [str(name) for name in columns],
-            classes=record.classes.copy(),
+            classes=classes.copy(),
         ).plot(ax, legend=legend)
 
     def plot(self, ax: Any = None, *, legend: bool = True) -> Self:
@@ -330,23 +329,23 @@ class MarginBoundaryDisplay(Display):
             scatter(nowhere, 34, c=fill, marker="s", edgecolors="0.3", label=name)
 
 
-def _read_points(record: TrainingRecord, X: Data, y: Any) -> Floats:
-    if record.model.kernel.is_precomputed:
+def _read_points(margins: Margins, classes: Any, X: Data, y: Any) -> Floats:
+    if margins.model.kernel.is_precomputed:
         raise ValueError(
             "A precomputed kernel cannot be evaluated on a grid. Pass the kernel as a callable."
         )
     points = check_array(X, accept_sparse=True, dtype=np.float64, copy=True)
-    if points.shape[1] > (3 if len(record.classes) == 2 else 2):
+    if points.shape[1] > (3 if len(classes) == 2 else 2):
         raise ValueError(
             "A boundary can be drawn on one or two features, or on three for two classes. X has "
-            f"{points.shape[1]} features, and the model has {len(record.classes)} classes. "
+            f"{points.shape[1]} features, and the model has {len(classes)} classes. "
             "Fit on fewer, or use MarginDistributionDisplay."
         )
-    labels = record.labels
+    labels = margins.labels
     if not (
         points.shape[0] == len(y) == len(labels)
-        and np.all((record.classes[labels] == y) | (labels < 0))
-        and np.isin(y, record.classes).all()
+        and np.all((classes[labels] == y) | (labels < 0))
+        and np.isin(y, classes).all()
     ):
         raise ValueError(
             "Support vectors and slack belong to the training rows. Pass the X and y that were "

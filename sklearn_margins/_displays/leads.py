@@ -3,14 +3,16 @@
 import numpy as np
 
 from .._certificates.subject import Subject
-from .._estimators.validation import read_samples
+from .._core.margins import Margins
+from .._core.validation import read_samples
+from .._estimators.base import threads_of
 from .._runtime.arrays import Data, Floats
 from .._runtime.memory import MEGABYTE
 
 
 def class_leads(subject: Subject, X: Data) -> Floats:
     """A column for each class, on the scale of y·f(x), and positive where it beats all others."""
-    model = subject.record.model
+    model = subject.evidence[Margins].model
     scheme, classes = model.scheme, np.arange(model.scheme.n_classes)
 
     def closest_duels(values: Floats) -> Floats:
@@ -25,6 +27,6 @@ def class_leads(subject: Subject, X: Data) -> Floats:
         return (scores - np.where(scores == best, second, best)) / 2
 
     samples = read_samples(subject.model, subject.transform(X), model.kernel, reset=False)
-    with subject.threads():
+    with threads_of(subject.model):
         cache_bytes = subject.model.cache_size * MEGABYTE
         return model.evaluate(samples, cache_bytes, closest_duels if scheme.pairwise else half_gaps)

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._estimators.classifier import KernelClassifier
+from .._core.margins import Margins
+from .._estimators.kernel_machine import KernelClassifier
 from .._runtime.arrays import Floats
 from .base import Display, find_model, line_style, show_percent
 
@@ -70,9 +71,9 @@ class MarginDistributionDisplay(Display):
         """
         cls._require_matplotlib()
         subject = find_model(cls, estimator, KernelClassifier)
-        if not subject.record.has_margins:
+        if not (margins := subject.evidence[Margins]).has_weights:
             raise ValueError(
-                f"This model has no margins to draw: {subject.record.why_no_margins}. "
+                f"This model has no margins to draw: {margins.why_no_weights}. "
                 "Fit one that has margins_."
             )
         table = subject.model.margins_

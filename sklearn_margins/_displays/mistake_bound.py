@@ -4,7 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._estimators.base import threads_of
 from .._estimators.perceptron import KernelPerceptronClassifier
+from .._perceptron.evidence import Mistakes
 from .._runtime.arrays import Indices
 from ..exceptions import BoundNotApplicableError
 from .base import Display, find_model, line_style, use_log_x
@@ -68,15 +70,15 @@ class MistakeBoundDisplay(Display):
         """
         cls._require_matplotlib()
         subject = find_model(cls, estimator, KernelPerceptronClassifier)
-        if not subject.record.has_mistake_bound:
+        if subject.evidence.obstacle(Mistakes):
             raise BoundNotApplicableError(
                 "Novikoff's bound is known only for a perceptron that converged in fit, with a "
                 "positive semi-definite kernel, prediction='last', normalize_updates=True, and no "
                 "margin, max_support or weights. If the classes overlap, add noise."
             )
         steps = np.sort(np.hstack(subject.model.mistake_steps_))
-        with subject.threads():
-            bound = float(np.sum(subject.record.novikoff_margins() ** -2.0))
+        with threads_of(subject.model):
+            bound = float(np.sum(subject.evidence[Mistakes].novikoff_margins() ** -2.0))
         return cls(mistake_steps=steps, bound=bound).plot(ax, legend=legend)
 
     def plot(self, ax: Any = None, *, legend: bool = True) -> Self:

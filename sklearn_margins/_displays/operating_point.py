@@ -7,7 +7,8 @@ from sklearn.metrics import roc_curve
 from sklearn.utils.validation import check_is_fitted
 
 from .._certificates.certificate import Certificate, format_confidence, format_limit
-from .._certificates.metrics import group_weights
+from .._certificates.held_out.metrics import group_weights
+from .._certificates.outcomes import HoldOut
 from .._certificates.subject import Subject
 from .._runtime.arrays import Floats
 from .base import ORANGE, Display, line_style, show_percent
@@ -82,13 +83,13 @@ class OperatingPointDisplay(Display):
         cls._require_matplotlib()
         check_is_fitted(estimator)
         subject = Subject(estimator)
-        record = subject.hold_out
-        if subject.model is not estimator or not (record and record.has_threshold):
+        hold_out = subject.evidence.get(HoldOut)
+        if subject.model is not estimator or not (hold_out and hold_out.has_threshold):
             raise ValueError(
                 f"{cls.__name__} needs a CertifiedClassifier that was fitted with a target, and "
                 "with any Pipeline or search inside it. For other models, use RocCurveDisplay."
             )
-        outcomes = record.outcomes
+        outcomes = hold_out.outcomes
         assert outcomes.scores is not None
         position = outcomes.classes.index(estimator.certificate_.pos_label)
         actual, predicted = outcomes.labels == position, outcomes.predictions == position

@@ -8,17 +8,18 @@ import numpy as np
 from scipy.linalg import eigh
 
 from .. import _parameters as rules
-from .._fitted.record import TrainingRecord, safe_ratio
-from .._kernels import Basis, Gram, training_gram
+from .._bayes_point.centre import whole_matrix
+from .._bayes_point.solvers import draw_seed
+from .._core.margins import Margins, safe_ratio
+from .._core.multiclass import per_problem
+from .._kernels import Gram, Samples, map_chunks, training_gram
 from .._runtime.arrays import Data, Floats, count_rows
 from .._runtime.linalg import multiply
 from .._runtime.memory import MEGABYTE, require_memory
 from .._runtime.threads import checkpoint, thread_pool
-from .._solvers.bayes_point.dense import whole_matrix
-from .bayes_point_training import draw_seed
-from .classifier import KernelClassifier, per_problem
+from .base import evidence_of
 from .draws import Draws
-from .record_holder import record_of
+from .kernel_machine import KernelClassifier
 
 # An eigenvalue below this share of the largest is taken for rounding, and not for a dimension.
 _LEAST_EIGENVALUE_SHARE = 1e-12
@@ -98,14 +99,14 @@ class BallDraws(Draws):
     """
 
     def __init__(self, estimator: Any, X: Data, n_draws: int, seed: int) -> None:
-        radii = _radii(record_of(estimator))
+        radii = _radii(evidence_of(estimator)[Margins])
         self._model, self._seed, self._n_draws = copy.copy(estimator), (seed,), n_draws
         self.classes, self.radius = estimator.classes_, per_problem(radii)
         self.effective_sample_size = float(n_draws)
         samples = self._read(X)
         self._samples = None if self._classifier.kernel.is_precomputed else copy.deepcopy(samples)
         with thread_pool(estimator.n_jobs):
-            if not record_of(estimator).gives_scores(samples, self._cache_bytes):
+            if not evidence_of(estimator)[Margins].gives_scores(samples):
                 raise ValueError(
                     "The ball is drawn in the span of the training samples. Pass the X that was "
                     "given to fit, in the same order."
@@ -124,8 +125,8 @@ class BallDraws(Draws):
 
     def _draw(self, samples: Data, radii: Floats, rng: np.random.Generator) -> None:
         """Each draw is a share of the centre, plus a step at right angles to it."""
-        record, model = record_of(self._model), self._classifier
-        m, n_problems = len(record.labels), len(radii)
+        training, model = evidence_of(self._model)[Margins], self._classifier
+        m, n_problems = len(training.labels), len(radii)
         # The last problem's draws are held in a few forms while they are made.
         n_floats = m * (_MATRICES_FOR_SPAN * m + (n_problems + 5) * self._n_draws)
         purpose = f"Drawing {self._n_draws} classifiers in the span of {m} samples"
@@ -140,7 +141,7 @@ class BallDraws(Draws):
 
         self._shares, self._intercepts, margins = np.zeros((3, self._n_draws, n_problems))
         self._coefficients = np.empty((n_problems, self._n_draws, m))
-        for number, (rows, signs, _) in enumerate(model.scheme.problems(record.labels)):
+        for number, (rows, signs, _) in enumerate(model.scheme.problems(training.labels)):
             shares, steps = _draw_from_cap(centres[number], radii[number], self._n_draws, rng)
             self._shares[:, number] = shares
             self._coefficients[number] = multiply(steps[:, :rank] / eigenvalues, coordinates.T)
@@ -150,7 +151,7 @@ class BallDraws(Draws):
             draws = shares[:, None] * centres[number] + steps
             weights, intercepts = draws[:, :rank], draws[:, rank:].sum(axis=1, keepdims=True)
             scores = signs * (multiply(weights, coordinates[rows].T) + intercepts)
-            lengths = np.outer(np.linalg.norm(weights, axis=1), np.sqrt(record.diagonal[rows]))
+            lengths = np.outer(np.linalg.norm(weights, axis=1), np.sqrt(training.diagonal[rows]))
             margins[:, number] = safe_ratio(scores, lengths).min(axis=1)
         self.margins = margins[:, 0] if n_problems == 1 else margins
 
@@ -166,17 +167,17 @@ class BallDraws(Draws):
             return np.array([multiply(own, cross) for own in self._coefficients]).T
 
         with thread_pool(self._model.n_jobs):
-            basis = Basis(self._classifier.kernel, self._samples, columns)
-            values = basis.map_chunks(samples, of_chunk, self._cache_bytes, m + per_sample)
+            basis = Samples(self._classifier.kernel, self._samples, columns)
+            values = map_chunks(basis, samples, of_chunk, self._cache_bytes, m + per_sample)
             values += self._centre_values(samples)[:, None] * self._shares
         values += self._intercepts
         return values.transpose(1, 0, 2)
 
 
-def _radii(record: TrainingRecord) -> Floats:
-    if not record.has_margins:
-        raise ValueError(f"This classifier has no ball, since {record.why_no_margins}.")
-    margins = [problem.normalized_margins() for problem in record.problems(with_setup=True)]
+def _radii(training: Margins) -> Floats:
+    if not training.has_weights:
+        raise ValueError(f"This classifier has no ball, since {training.why_no_weights}.")
+    margins = [problem.normalized_margins() for problem in training.problems(with_setup=True)]
     if not all(len(own) and own.min() > 0 for own in margins):
         raise ValueError(
             "This classifier is not in version space: it has no positive margin in some binary "

@@ -1,23 +1,20 @@
 """The Bayes point machine."""
 
-import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .. import _parameters as rules
-from .._fitted.bayes_record import BayesRecord
-from .._fitted.posterior import FittedPosterior
+from .._bayes_point.options import BayesPointOptions
+from .._bayes_point.posterior import FittedPosterior
+from .._bayes_point.sampling.chains import Plan
+from .._bayes_point.solvers import draw_seed
+from .._bayes_point.train import train
+from .._core.data import read_training_set
+from .._core.descriptors import available_unless
 from .._kernels import Kernel
 from .._runtime.arrays import Data, Floats
-from .._solvers.bayes_point.sampling import Plan
-from .assembly import Assembly
-from .attributes import available_unless
-from .bayes_point_assembly import assemble_bayes_point
-from .bayes_point_fit import BayesPointFit, draw_seed, fit_bayes_point
-from .classifier import CLASSIFIER_RULES, KernelClassifier, per_problem
-from .options import BayesPointOptions
-from .training_set import read_training_set
+from .kernel_machine import CLASSIFIER_RULES, KernelClassifier
 from .version_space import PosteriorDraws
 
 # The clauses that follow a method's name, to say why a model lacks it.
@@ -179,7 +176,6 @@ class BayesPointClassifier(KernelClassifier):
         "n_chains": rules.integer(1),
         "n_perceptrons": rules.integer(1),
     }
-    _record: BayesRecord
 
     def __init__(
         self,
@@ -250,14 +246,8 @@ class BayesPointClassifier(KernelClassifier):
             If ``noise=0`` and no classifier fits all the labels.
         """
         with self._fitting():
-            options = BayesPointOptions.of(vars(self))
-            data = read_training_set(self, options, X, y, sample_weight)
-            assembly = Assembly.split(options, data)
-            problems = assembly.problems
-            numbers = [n for n, problem in enumerate(problems) if problem.only_sign is None]
-            fit = fit_bayes_point(options, data, [problems[number] for number in numbers])
-            self._adopt(assemble_bayes_point(options, assembly, fit, numbers))
-            self._report(fit, numbers)
+            options = BayesPointOptions.of(self)
+            self._adopt(train(read_training_set(self, options, X, y, sample_weight), options))
         return self
 
     def predict_proba(self, X: Data) -> Floats:
@@ -277,7 +267,7 @@ class BayesPointClassifier(KernelClassifier):
         ndarray of shape (n_samples, n_classes)
             The probabilities, with the columns in the order of ``classes_``.
         """
-        return self._evaluate(X, self._model.softmax_probabilities)
+        return self._evaluate(X, self._model.probabilities)
 
     def predict_log_proba(self, X: Data) -> Floats:
         """The logarithm of ``predict_proba``, for the same X."""
@@ -285,12 +275,12 @@ class BayesPointClassifier(KernelClassifier):
             return np.log(self.predict_proba(X))
 
     def _why_no_posterior(self) -> str | None:
-        if self._is_fitted:
-            return _NO_POSTERIOR if self._record.posterior is None else None
+        if self._fitted:
+            return None if self._fitted.evidence.get(FittedPosterior) else _NO_POSTERIOR
         return _NO_POSTERIOR if self.solver == "perceptron" else None
 
     def _why_no_variances(self) -> str | None:
-        kernel = self._model.kernel if self._is_fitted else Kernel(self.kernel)
+        kernel = self._model.kernel if self._fitted else Kernel(self.kernel)
         return self._why_no_posterior() or (_NO_DIAGONAL if kernel.is_precomputed else None)
 
     @available_unless(_why_no_variances)
@@ -380,23 +370,4 @@ class BayesPointClassifier(KernelClassifier):
 
     @property
     def _posterior(self) -> FittedPosterior:
-        assert self._record.posterior is not None
-        return self._record.posterior
-
-    def _report(self, fit: BayesPointFit, problem_numbers: list[int]) -> None:
-        """Set the attributes that describe how the fit went."""
-
-        def for_all_problems(values: list[float]) -> Any:
-            figures = np.full(self._model.scheme.n_problems, np.nan)  # for a class without samples
-            figures[problem_numbers] = values
-            return per_problem(figures)
-
-        centres = fit.centres
-        self.solver_, self.loo_error_ = fit.solver, fit.loo_error
-        self.n_iter_ = max(centre.n_iter for centre in centres)
-        self.noise_ = for_all_problems([centre.noise for centre in centres])
-        self.effective_sample_size_ = for_all_problems([each.effective_size for each in centres])
-        gaussians = [centre.approximation for centre in centres]
-        self.log_evidence_ = for_all_problems(
-            [gaussian.log_evidence if gaussian else math.nan for gaussian in gaussians]
-        )
+        return self._require_fit().evidence[FittedPosterior]

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from .._fitted.classifier import FittedClassifier
-from .._fitted.signatures import row_signatures
+from .._core.model import FittedClassifier
+from .._core.signatures import row_signatures
+from .._core.validation import read_samples
 from .._runtime.arrays import Data, Floats, Indices
 from .._runtime.dask_collections import together_in_memory
-from .record_holder import record_of
-from .validation import read_samples
+from .base import model_of
 
 # Two independent streams of random numbers are tied to each X.
 ORTHOGONAL_PARTS, _GIBBS_PICKS = 0, 1
@@ -163,7 +163,7 @@ class Draws(ABC):
 
     @property
     def _classifier(self) -> FittedClassifier:
-        return record_of(self._model).model
+        return model_of(self._model)
 
     def _read(self, X: Data) -> Data:
         return read_samples(self._model, X, self._classifier.kernel, reset=False)

@@ -1,7 +1,6 @@
 """Explicit features whose inner products are a kernel."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
@@ -11,19 +10,21 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import pdtr, xlogy
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
+from .._core.persistence import all_or_nothing
+from .._core.validation import read_samples
 from .._kernels import Kernel, resolve_gamma
-from .._kernels.kernel import RANGE_REMEDY
+from .._kernels.families import RANGE_REMEDY
 from .._runtime.arrays import Data, Floats, spans
 from .._runtime.memory import MEGABYTE, require_memory
-from .machine import GAMMA
-from .persistence import VersionedState, all_or_nothing
-from .validation import read_samples
+from .._runtime.notices import warn
+from .base import Estimator
+from .kernel_machine import GAMMA
 
 # 171! is beyond float64.
 _MAX_DEGREE = 170
@@ -32,7 +33,7 @@ _VALUES_PER_BATCH = 2**22
 _LEAST_KEPT_SHARE = 0.5
 
 
-class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
+class KernelFeatureMap(TransformerMixin, Estimator):
     """The explicit features of the polynomial kernel, or of the RBF kernel's Taylor series.
 
     The output Φ has a column for each monomial of the inputs, weighted so that Φ Φᵀ is the kernel
@@ -219,10 +220,9 @@ class KernelFeatureMap(VersionedState, TransformerMixin, BaseEstimator):
             mean = np.ravel(X.mean(axis=0))
         kept = self._kept_share(X, mean)
         if kept < _LEAST_KEPT_SHARE:
-            warnings.warn(
+            warn(
                 f"The series of degree {self._degree} keeps only {kept:.0%} of the RBF kernel at a "
-                "typical row, since the samples lie too far apart. Raise degree, or lower gamma.",
-                stacklevel=3,
+                "typical row, since the samples lie too far apart. Raise degree, or lower gamma."
             )
         return mean
 

@@ -1,27 +1,20 @@
 """The ν form of the support vector classifier."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.svm
-from sklearn.exceptions import ConvergenceWarning
 
 from .. import _parameters as rules
+from .._core.data import read_training_set
 from .._runtime.arrays import Data
-from .._runtime.notices import warn
-from .options import SvcOptions
-from .svc_base import SHARED_RULES, SupportVectorClassifier
-from .svc_fit import fit_svc
-from .svm_training import NU
-from .training_set import TrainingSet, read_training_set
+from .._svm.classifier.train import train
+from .._svm.options import NU, SvcOptions
+from .support_vector_machine import SHARED_RULES, SupportVectorClassifier
 
 # The options that are not parameters here. ν multiplies this C, in each binary problem.
 _FIXED = {"C": 1.0, "slack_budget": None, "multi_class": "ovo", "fit_intercept": True}
-# A ν that passes its limit by no more than this share is on it, but for rounding.
-_ROUNDING = 1e-12
-_DIGITS_SHOWN = 4
 
 
 class NuSVC(SupportVectorClassifier):
@@ -124,26 +117,6 @@ class NuSVC(SupportVectorClassifier):
             The fitted estimator.
         """
         with self._fitting():
-            options = SvcOptions.of(vars(self) | _FIXED | {"nu": float(self.nu)})
-            data = read_training_set(self, options, X, y, sample_weight)
-            _check_feasible(float(self.nu), data)
-            fit = fit_svc(options, data, None, type(self).__name__)
-            self._adopt_fit(fit, data)
-            if fit.warning:
-                warn(fit.warning, ConvergenceWarning, stacklevel=2)
+            options = SvcOptions.of(self, **_FIXED, nu=float(self.nu))
+            self._adopt(train(read_training_set(self, options, X, y, sample_weight), options))
         return self
-
-
-def _check_feasible(nu: float, data: TrainingSet) -> None:
-    """Each class of a pair must supply half of the multipliers' sum."""
-    totals = np.bincount(data.labels, data.weights / data.weights.max())
-    lightest, heaviest = np.where(totals > 0, totals, np.inf).argmin(), totals.argmax()
-    limit = 2 * totals[lightest] / (totals[lightest] + totals[heaviest])
-    if nu > limit * (1 + _ROUNDING):
-        step = 10.0 ** (math.floor(math.log10(limit)) + 1 - _DIGITS_SHOWN)
-        shown = math.floor(limit * (1 + _ROUNDING) / step) * step  # so that it is itself feasible
-        raise ValueError(
-            f"The specified nu is infeasible. With nu={nu:g}, class {data.classes[lightest]!s} has "
-            f"too few samples beside class {data.classes[heaviest]!s}. For these data, nu must be "
-            f"in (0, {shown:.{_DIGITS_SHOWN}g}]. Lower it, or set class_weight='balanced'."
-        )

@@ -9,10 +9,9 @@ from sklearn.base import OutlierMixin
 
 from .. import _parameters as rules
 from .._runtime.arrays import Data, Floats, Indices
-from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import as_bytes
-from .region_machine import REGION_RULES, RegionMachine
-from .svm_training import NU
+from .._svm.options import NU
+from .support_vector_machine import REGION_RULES, RegionMachine
 
 
 class OneClassSVM(OutlierMixin, RegionMachine):
@@ -116,9 +115,7 @@ class OneClassSVM(OutlierMixin, RegionMachine):
         self
             The fitted estimator.
         """
-        with self._fitting():
-            X, sample_weight = together_in_memory(type(self).__name__, X, sample_weight)
-            self._adopt_fit(self._fitter(X, sample_weight).one_class(float(self.nu)))
+        self._train(X, None, sample_weight)
         return self
 
     def decision_function(self, X: Data) -> Floats:

@@ -4,18 +4,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from .. import _parameters as rules
-from .._fitted.perceptron_record import PerceptronRecord
+from .._core.data import read_training_set
+from .._perceptron.evidence import Mistakes
+from .._perceptron.run import PerceptronOptions
+from .._perceptron.stream import learn_batch, stream_classes
+from .._perceptron.train import train
 from .._runtime.arrays import Data, Indices
-from .._runtime.notices import warn
-from .classifier import CLASSIFIER_RULES, KernelClassifier, per_problem
-from .options import PerceptronOptions
-from .perceptron_fit import fit_perceptron
-from .perceptron_stream import learn_batch, stream_classes
-from .training_set import read_training_set
+from .kernel_machine import CLASSIFIER_RULES, KernelClassifier
 
 
 def _can_stream(model: "KernelPerceptronClassifier") -> bool:
@@ -156,7 +154,6 @@ class KernelPerceptronClassifier(KernelClassifier):
         "max_iter": rules.integer(1) | rules.one_of("auto"),
         "max_support": rules.NONE | rules.integer(1),
     }
-    _record: PerceptronRecord
 
     def __init__(
         self,
@@ -224,11 +221,8 @@ class KernelPerceptronClassifier(KernelClassifier):
             The fitted estimator.
         """
         with self._fitting():
-            options = PerceptronOptions.of(vars(self))
-            data = read_training_set(self, options, X, y, sample_weight)
-            self._adopt(fit_perceptron(options, data))
-            if not np.all(self.converged_):
-                warn(self._explain_stop(), ConvergenceWarning, stacklevel=2)
+            options = PerceptronOptions.of(self)
+            self._adopt(train(read_training_set(self, options, X, y, sample_weight), options))
         return self
 
     @available_if(_can_stream)
@@ -255,13 +249,12 @@ class KernelPerceptronClassifier(KernelClassifier):
             The fitted estimator.
         """
         with self._fitting():
-            options = PerceptronOptions.of(vars(self))
-            past = self._record if self._is_fitted else None
+            options, past = PerceptronOptions.of(self), self._fitted
             classes = stream_classes(options, classes, past)
             batch = read_training_set(
                 self, options, X, y, sample_weight, stream_classes=classes, reset=past is None
             )
-            self._adopt(learn_batch(options, batch, past))
+            self._adopt(learn_batch(batch, options, past))
         return self
 
     @property
@@ -271,52 +264,23 @@ class KernelPerceptronClassifier(KernelClassifier):
         With more than two classes, this is a list with an array for each class. With
         ``max_support``, only the mistakes of the latest call are listed.
         """
-        return _copies([history.steps for history in self._record.histories])
+        return _copies([history.steps for history in self._mistakes.histories])
 
     @property
     def mistake_rows_(self) -> Any:
         """The position of each mistake's sample, in the layout of ``mistake_steps_``."""
-        return _copies([history.rows for history in self._record.histories])
+        return _copies([history.rows for history in self._mistakes.histories])
 
     @property
     def coef_(self) -> Any:
         """w for each binary problem, with the linear kernel and no vote. It is read-only."""
-        if self._record.prediction == "voted":
+        if self._mistakes.prediction == "voted":
             raise AttributeError("coef_ is not available for a vote. Use prediction='averaged'.")
         return super().coef_
 
-    def _adopt(self, record: PerceptronRecord) -> None:
-        super()._adopt(record)
-        self.n_mistakes_ = per_problem(record.n_mistakes)
-        self.converged_ = per_problem(record.converged)
-        self.n_iter_ = record.n_epochs
-
-    def _explain_stop(self) -> str:
-        can_average = self.prediction == "last" and not self.max_support
-        aside = " Short of convergence, prediction='averaged' is the more accurate."
-        return (
-            f"The perceptron still made mistakes in epoch {self.n_iter_}, the last that "
-            f"max_iter={self.max_iter!r} allows. {self._remedy()}{aside if can_average else ''}"
-        )
-
-    def _remedy(self) -> str:
-        if self._model.kernel.positive_definite is False:
-            return "With an indefinite kernel it may never converge: use another, such as 'rbf'."
-        remedies = []
-        if self.max_support:
-            remedies.append(f"max_support={self.max_support} may be too few: raise it.")
-        if self.target_margin:
-            remedies.append(f"target_margin={self.target_margin} may be out of reach: lower it.")
-        if not self.noise:
-            remedies.append("If the classes overlap, use noise='auto'.")
-        if remedies:
-            return " ".join([*remedies, "Otherwise raise max_iter, or standardise the features."])
-        typical = np.median(np.abs(self._record.diagonal[self._record.labels >= 0]))
-        enough = max(typical + 1, 0 if isinstance(self.noise, str) else 10 * self.noise)
-        return (
-            "With noise it converges in the end: raise max_iter. It needs fewer epochs with "
-            f"noise={enough:.2g}, or on standardised features."
-        )
+    @property
+    def _mistakes(self) -> Mistakes:
+        return self._require_fit().evidence[Mistakes]
 
 
 def _copies(arrays: list[Indices]) -> Any:

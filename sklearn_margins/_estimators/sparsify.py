@@ -6,12 +6,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
+from .._core.assembly import Assembly, BinaryFit
+from .._core.data import read_training_set
+from .._core.options import ClassifierOptions
 from .._kernels import training_gram
 from .._runtime.arrays import Data, Floats
-from .assembly import Assembly, BinaryFit
-from .classifier import KernelClassifier
-from .options import ClassifierOptions
-from .training_set import read_training_set
+from .kernel_machine import KernelClassifier
+
+# What the other kernel classifiers take as parameters is fixed here.
+_FIXED: dict[str, Any] = {
+    "kernel": "linear",
+    "degree": 1,
+    "gamma": 0.0,
+    "coef0": 0.0,
+    "class_weight": None,
+    "cache_size": 200,
+    "random_state": None,
+    "verbose": False,
+}
 
 
 class GivenLinearClassifier(KernelClassifier):
@@ -30,9 +42,7 @@ class GivenLinearClassifier(KernelClassifier):
         As in :class:`MaxMarginSVC`.
     """
 
-    # What the other kernel classifiers take as parameters is fixed here.
-    kernel, degree, gamma, coef0 = "linear", 1, 0.0, 0.0
-    class_weight, cache_size, n_jobs, random_state, verbose = None, 200, None, None, False
+    kernel, cache_size, n_jobs = _FIXED["kernel"], _FIXED["cache_size"], None
 
     def __init__(
         self,
@@ -50,7 +60,7 @@ class GivenLinearClassifier(KernelClassifier):
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Data, y: Any) -> Self:
-        options = ClassifierOptions.of({**vars(GivenLinearClassifier), **vars(self)})
+        options = ClassifierOptions.of(self, **_FIXED)
         data = read_training_set(self, options, X, y)
         assembly = Assembly.split(options, data, self.multi_class)
         kernel, problems = options.unresolved_kernel, assembly.problems
@@ -65,7 +75,7 @@ class GivenLinearClassifier(KernelClassifier):
                 problems, values.T, model.intercepts, row_norms(self.coef), strict=True
             )
         ]
-        self._adopt(
-            assembly.record(model, training_gram(kernel, data.X, 0), assembly.tabulate(fits))
-        )
+        gram = training_gram(kernel, data.X, 0)
+        margins = assembly.margins(model, gram, assembly.tabulate(fits))
+        self._adopt(assembly.fit(model, gram, [margins]))
         return self

@@ -5,16 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.svm
-from sklearn.exceptions import ConvergenceWarning
 
 from .. import _parameters as rules
+from .._core.data import read_training_set
 from .._runtime.arrays import Data
-from .._runtime.notices import warn
-from .options import SvcOptions
-from .svc_base import SHARED_RULES, SupportVectorClassifier
-from .svc_fit import fit_svc
-from .svm_training import PENALTY
-from .training_set import read_training_set
+from .._svm.classifier.train import train
+from .._svm.options import PENALTY, SvcOptions
+from .support_vector_machine import SHARED_RULES, SupportVectorClassifier
 
 SVC_RULES = SHARED_RULES | {
     "C": PENALTY,
@@ -218,12 +215,9 @@ class MaxMarginSVC(SupportVectorClassifier):
             The fitted estimator.
         """
         with self._fitting():
-            options = SvcOptions.of(vars(self))
+            options = SvcOptions.of(self)
             data = read_training_set(self, options, X, y, sample_weight)
-            can_go_on = self._is_fitted and len(self._record.labels) == data.n_given
-            earlier = self._model if self.warm_start and can_go_on else None
-            fit = fit_svc(options, data, earlier, type(self).__name__)
-            self._adopt_fit(fit, data)
-            if fit.warning:
-                warn(fit.warning, ConvergenceWarning, stacklevel=2)
+            past = self._fitted if self.warm_start else None
+            can_go_on = past and past.evidence.provenance.n_given == data.n_given
+            self._adopt(train(data, options, self._model if can_go_on else None))
         return self

@@ -8,19 +8,14 @@ import sklearn.svm
 from sklearn.base import RegressorMixin
 
 from .. import _parameters as rules
-from .._fitted.region_record import TubeRecord
 from .._runtime.arrays import Data, Floats
 from .._runtime.dask_collections import together_in_memory
-from .region_fit import RegionFit, RegionFitter
-from .region_machine import REGION_RULES, RegionMachine
-from .svm_training import NU, PENALTY
-from .validation import read_targets
+from .._svm.options import NU, PENALTY
+from .support_vector_machine import REGION_RULES, RegionMachine
 
 
 class TubeRegressor(RegressorMixin, RegionMachine):
-    """A subclass says how wide the tube is, in ``_fit_tube``."""
-
-    _record: TubeRecord
+    """A regression, whether it is given ε or ν."""
 
     def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
         """Fit the function to the training samples.
@@ -40,11 +35,7 @@ class TubeRegressor(RegressorMixin, RegionMachine):
         self
             The fitted estimator.
         """
-        with self._fitting():
-            X, y, sample_weight = together_in_memory(type(self).__name__, X, y, sample_weight)
-            fitter = self._fitter(X, sample_weight)
-            y = read_targets(type(self).__name__, y, fitter.data.n_given)
-            self._adopt_fit(self._fit_tube(fitter, y[fitter.data.rows]))
+        self._train(X, y, sample_weight)
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -89,10 +80,7 @@ class TubeRegressor(RegressorMixin, RegionMachine):
     @property
     def epsilon_(self) -> float:
         """The half-width ε of the fitted tube in the units of y, with the solver's error added."""
-        return self._record.epsilon
-
-    def _fit_tube(self, fitter: RegionFitter, y: Floats) -> RegionFit:
-        raise NotImplementedError
+        return self._require_fit().model.epsilon
 
 
 class SVR(TubeRegressor):
@@ -187,9 +175,6 @@ class SVR(TubeRegressor):
         self.normalize_kernel = normalize_kernel
         self.n_jobs = n_jobs
 
-    def _fit_tube(self, fitter: RegionFitter, y: Floats) -> RegionFit:
-        return fitter.epsilon_regression(y, float(self.C), float(self.epsilon))
-
 
 class NuSVR(TubeRegressor):
     """Support vector regression that can take the place of :class:`sklearn.svm.NuSVR`.
@@ -274,6 +259,3 @@ class NuSVR(TubeRegressor):
         self.max_iter = max_iter
         self.normalize_kernel = normalize_kernel
         self.n_jobs = n_jobs
-
-    def _fit_tube(self, fitter: RegionFitter, y: Floats) -> RegionFit:
-        return fitter.nu_regression(y, float(self.C), float(self.nu))

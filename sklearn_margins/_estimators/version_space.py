@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fitted.posterior import FittedPosterior
-from .._fitted.record import safe_ratio
-from .._kernels import Gram
+from .._bayes_point.centre import bytes_per_problem, whole_matrix
+from .._bayes_point.diagnostics import warn_of_slow_mixing
+from .._bayes_point.ep.posterior import Posterior, jittered_factor
+from .._bayes_point.posterior import FittedPosterior
+from .._bayes_point.sampling.chains import ChainProgress, Plan, Walls, draw
+from .._core.margins import safe_ratio
+from .._core.multiclass import per_problem
+from .._kernels import Gram, gram_between, map_chunks
 from .._runtime.arrays import Data, Floats, count_rows
 from .._runtime.cluster import distribute
 from .._runtime.linalg import invert_lower, multiply
 from .._runtime.memory import require_memory
 from .._runtime.progress import Progress
 from .._runtime.threads import checkpoint, thread_pool
-from .._solvers.bayes_point.dense import bytes_per_problem, whole_matrix
-from .._solvers.bayes_point.posterior import Posterior, jittered_factor
-from .._solvers.bayes_point.sampling import Plan, Report, Walls, draw
-from .bayes_point_fit import warn_of_slow_mixing
-from .classifier import per_problem
+from .base import evidence_of
 from .draws import ORTHOGONAL_PARTS, Draws
-from .record_holder import record_of
 
 
 class _ProblemDraws(NamedTuple):
@@ -106,7 +106,7 @@ class PosteriorDraws(Draws):
 
     @property
     def _posterior(self) -> FittedPosterior:
-        return record_of(self._model).posterior
+        return evidence_of(self._model)[FittedPosterior]
 
     def _draw(self, plan: Plan) -> list[_ProblemDraws]:
         fitted = self._posterior
@@ -161,12 +161,12 @@ class PosteriorDraws(Draws):
             return np.array([multiply(own.coefficients, cross) for own in self._problems]).T
 
         per_row = fitted.n_samples + 2 * self._n_draws * len(self._problems)
-        return list(fitted.basis.map_chunks(X, of_chunk, fitted.cache_bytes, per_row).T)
+        return list(map_chunks(fitted.basis, X, of_chunk, fitted.cache_bytes, per_row).T)
 
     def _full_values(self, X: Data) -> list[Floats]:
         fitted, rng = self._posterior, self._generator(X, ORTHOGONAL_PARTS)
         values: list[Floats] = []
-        cross = whole_matrix(fitted.basis.against(X).with_constant(fitted.intercept_variance))
+        cross = whole_matrix(gram_between(fitted.basis, X).with_constant(fitted.intercept_variance))
         prior = whole_matrix(fitted.prior_covariance(X))
         for problem, noise in zip(self._problems, fitted.noises, strict=True):
             assert problem.whitener is not None
@@ -183,7 +183,7 @@ class PosteriorDraws(Draws):
 def _draw_problem(request: _Request, position: int) -> _ProblemDraws:
     posterior, plan = request.posteriors[position], request.plan
     walls, plan = Walls.of(posterior), plan._replace(seed=(*plan.seed, position))
-    report = Report(request.progress, position)
+    report = ChainProgress(request.progress, position)
     draws = draw(posterior, walls, request.multipliers[position], plan, report)
 
     inverse = invert_lower(walls.lower)

@@ -5,19 +5,18 @@ see, and ``factory``, which chooses where a Gram's values come from. The manual'
 docs/how-it-works/kernel-matrix.md explains how the parts fit together.
 """
 
-from .expansion import Basis, Expansion
-from .families import kernel_names
+from .expansion import Expansion, map_chunks
+from .factory import fits_whole, gram_between, precise_gram, shared_points, training_gram
+from .families import Kernel, kernel_names
 from .features import Features
 from .gamma import resolve_gamma, share_of_delta
 from .gram import Gram
-from .kernel import Kernel
 from .points import Layout, Points
 from .row_cache import RowCache
-from .training import fits_whole, precise_gram, shared_points, training_gram
+from .samples import Samples
 from .weights import RowWeights
 
 __all__ = [
-    "Basis",
     "Expansion",
     "Features",
     "Gram",
@@ -26,8 +25,11 @@ __all__ = [
     "Points",
     "RowCache",
     "RowWeights",
+    "Samples",
     "fits_whole",
+    "gram_between",
     "kernel_names",
+    "map_chunks",
     "precise_gram",
     "resolve_gamma",
     "share_of_delta",

@@ -10,10 +10,9 @@ import numpy as np
 
 from .._runtime.arrays import Data, Floats, Indices
 from .._runtime.compile import compiled, inlined
-from .families import EXPANDED_DISTANCE, PRODUCT
+from .families import EXPANDED_DISTANCE, PRODUCT, Kernel
 from .formula_calls import address_of, call_formula
-from .kernel import Kernel
-from .side import LARGEST_VALUE
+from .samples import LARGEST_VALUE
 
 #: Features are taken this many at a time, so that a sum is loaded and stored less often.
 FEATURES_PER_PASS = 4

@@ -8,15 +8,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
-from .._runtime.arrays import Data, Floats, Indices, count_rows, spans, take_rows
+from .._runtime.arrays import Data, Floats, count_rows, spans, take_rows
 from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map, thread_count
 from .columns import UsedColumns
 from .costs import SETTING_UP_SOURCE, WORTH_FLOAT32, WORTH_SKIPPING, direct_entry
 from .direct import DirectFormula, add_direct_sums, as_columns, is_direct
-from .factory import Samples, make_source
+from .factory import gram_between, normalizing_scales
+from .families import OVERFLOW_REMEDY
 from .gram import Gram
-from .kernel import OVERFLOW_REMEDY, Kernel
+from .samples import Samples
 from .source import unit_scales
 from .weights import RowWeights
 
@@ -30,59 +31,31 @@ _SHORTEST_CHUNK = 8
 _SPARSE_SAMPLE_FLOATS = 64
 
 
-class Basis:
-    """The points xᵢ of an expansion, ready to meet new points.
+def map_chunks(
+    basis: Samples,
+    X: Data,
+    function: Callable[[Gram], Any],
+    cache_bytes: float,
+    floats_per_row: int = 1,
+) -> Any:
+    """Stack ``function(gram)`` over chunks of X, where gram is basis × chunk.
 
-    ``chosen`` picks them from among the columns of a precomputed matrix, or among the
-    ``points`` that a callable wants to be given all together.
+    ``function`` returns an array with a row for each of the gram's columns, and holds about
+    ``floats_per_row`` numbers for each while it runs.
     """
-
-    def __init__(self, kernel: Kernel, points: Data, chosen: Indices | None = None) -> None:
-        self.kernel, self.points, self.chosen = kernel, points, chosen
-        self.size = count_rows(points) if chosen is None else len(chosen)
-        self._samples = Samples(kernel, points, chosen=chosen)
-
-    def map_chunks(
-        self,
-        X: Data,
-        function: Callable[[Gram], Any],
-        cache_bytes: float,
-        floats_per_row: int = 1,
-    ) -> Any:
-        """Stack ``function(gram)`` over chunks of X, where gram is basis × chunk.
-
-        ``function`` returns an array with a row for each of the gram's columns, and holds
-        about ``floats_per_row`` numbers for each while it runs.
-        """
-        if self.chosen is not None:
-            floats_per_row += self.size + (
-                X.shape[1] if self.points is None else count_rows(self.points)
-            )
-        elif self.kernel.has_formula:
-            stays_sparse = sp.issparse(X) and self._samples.layout.compressed
-            floats_per_row += 2 * (X.nnz // X.shape[0] if stays_sparse else X.shape[1])
-        return _stack(lambda chunk: function(self.against(chunk)), X, cache_bytes, floats_per_row)
-
-    def against(self, X: Data) -> Gram:
-        """The Gram with the basis as rows and X as columns."""
-        new = Samples(self.kernel, X, like=self._samples)
-        return Gram(make_source(self._samples, new, call_once=self.chosen is not None))
-
-    @property
-    def skips_zeros(self) -> bool:
-        return self._samples.layout.compressed
-
-    @property
-    def scales(self) -> Floats:
-        """The factors that normalise the basis."""
-        return self._samples.scales
+    if basis.chosen is not None:
+        floats_per_row += len(basis) + (X.shape[1] if basis.X is None else count_rows(basis.X))
+    elif basis.kernel.has_formula:
+        stays_sparse = sp.issparse(X) and basis.layout.compressed
+        floats_per_row += 2 * (X.nnz // X.shape[0] if stays_sparse else X.shape[1])
+    return _stack(lambda part: function(gram_between(basis, part)), X, cache_bytes, floats_per_row)
 
 
 class Expansion:
-    """Several functions over one basis. With a linear kernel, ``coef`` may give each w itself."""
+    """Several functions over one basis xᵢ. With a linear kernel, ``coef`` may give each w itself."""
 
     def __init__(
-        self, basis: Basis, weights: RowWeights, intercepts: Floats, coef: Any = None
+        self, basis: Samples, weights: RowWeights, intercepts: Floats, coef: Any = None
     ) -> None:
         self.basis, self.weights, self.intercepts, self._coef = basis, weights, intercepts, coef
 
@@ -92,14 +65,18 @@ class Expansion:
         if self._coef is not None:
             return self._coef
         basis = self.basis
-        weights = self.weights.scaled(basis.scales) if basis.kernel.is_normalized else self.weights
+        weights = (
+            self.weights.scaled(normalizing_scales(basis))
+            if basis.kernel.is_normalized
+            else self.weights
+        )
         parts = weights.values, weights.outputs, weights.starts
-        by_output = sp.csr_array(parts, shape=(basis.size, weights.n_outputs)).T
-        if not sp.issparse(basis.points):
-            return by_output @ basis.points
-        columns = UsedColumns.of(basis.points)
-        coef = sp.csr_array(by_output @ columns.narrow(basis.points))
-        return type(basis.points)(columns.widen(coef))
+        by_output = sp.csr_array(parts, shape=(len(basis), weights.n_outputs)).T
+        if not sp.issparse(basis.X):
+            return by_output @ basis.X
+        columns = UsedColumns.of(basis.X)
+        coef = sp.csr_array(by_output @ columns.narrow(basis.X))
+        return type(basis.X)(columns.widen(coef))
 
     @cached_property
     def without_intercepts(self) -> "Expansion":
@@ -130,8 +107,12 @@ class Expansion:
             return _stack(
                 lambda chunk: finish(self._project(chunk)), X, cache_bytes, floats_per_row
             )
-        return self.basis.map_chunks(
-            X, lambda gram: finish(gram.combine(None, self.weights).T), cache_bytes, floats_per_row
+        return map_chunks(
+            self.basis,
+            X,
+            lambda gram: finish(gram.combine(None, self.weights).T),
+            cache_bytes,
+            floats_per_row,
         )
 
     def gains_by_float32(self, X: Data) -> bool:
@@ -140,7 +121,7 @@ class Expansion:
         if kernel.family.rounding is None or kernel.is_normalized:
             return False
         width = X.nnz // X.shape[0] if sp.issparse(X) else X.shape[1]
-        return X.shape[0] > 1 and X.shape[0] * self.basis.size * direct_entry(width) > WORTH_FLOAT32
+        return X.shape[0] > 1 and X.shape[0] * len(self.basis) * direct_entry(width) > WORTH_FLOAT32
 
     def estimate(self, X: Data, cache_bytes: float, reduce: Callable[[Floats, Floats], Any]) -> Any:
         """``reduce`` of the values as float32 gives them, in half the time, and of their errors.
@@ -156,28 +137,30 @@ class Expansion:
             values = gram.combine(None, self.weights).T + self.intercepts
             return reduce(values, np.outer(by_column, by_output))
 
-        return self.basis.map_chunks(X, of_chunk, cache_bytes, 6 * self.weights.n_outputs)
+        return map_chunks(self.basis, X, of_chunk, cache_bytes, 6 * self.weights.n_outputs)
 
     @cached_property
     def _projects(self) -> bool:
         """Whether to use each w of a linear kernel. Many pairs of classes may share few samples."""
-        has_few_samples = self._coef is None and 0 < self.basis.size < self.weights.n_outputs
+        has_few_samples = self._coef is None and 0 < len(self.basis) < self.weights.n_outputs
         return self.basis.kernel.is_linear and not has_few_samples
 
     @cached_property
     def _columns(self) -> Floats | None:
         """The basis as ``direct_row`` takes it, if that can compute the kernel."""
-        points = self.basis.points
+        points = self.basis.X
         return as_columns(points) if is_direct(self.basis.kernel, points) else None
 
     def _is_quicker_directly(self, X: Data) -> bool:
         kernel = self.basis.kernel
         if not kernel.has_formula or self._projects or not isinstance(X, np.ndarray):
             return False
-        for_each = self.basis.size * direct_entry(X.shape[1]) + len(self.weights.values)
+        for_each = len(self.basis) * direct_entry(X.shape[1]) + len(self.weights.values)
         is_small = len(X) * for_each < SETTING_UP_SOURCE
         if len(X) == 1:  # It fills no panel, so a source gains only by the zeros that it skips.
-            is_small |= self.basis.size * X.shape[1] < WORTH_SKIPPING or not self.basis.skips_zeros
+            is_small |= (
+                len(self.basis) * X.shape[1] < WORTH_SKIPPING or not self.basis.layout.compressed
+            )
         return is_small and self._columns is not None and is_direct(kernel, X)
 
     def _evaluate_directly(self, X: Floats) -> Floats:

@@ -1,57 +1,21 @@
 """The one place that chooses where a kernel's values come from, for fitting and for predicting."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._runtime.arrays import Data, Floats, Indices
+from .._runtime.arrays import Data, Floats, count_rows
+from .._runtime.memory import MEGABYTE, affordable, require_memory
+from .costs import STORED_ENTRY
+from .families import EXPANDED_DISTANCE, Kernel
 from .formula_source import formula_source
-from .kernel import Kernel
+from .gram import Gram
 from .points import Layout, Points
-from .side import LARGEST_VALUE, Side
+from .samples import LARGEST_VALUE, Samples
 from .source import CallableSource, MatrixSource, NormalizedSource, Source, call_kernel, unit_scales
 from .symmetry import lift_eigenvalues, measure_asymmetry, symmetric_function, symmetric_matrix
-
-
-class Samples:
-    """The samples on one side of a kernel matrix. What is derived from them is computed once.
-
-    Of a user's kernel, only the samples ``chosen`` count, if that is given. New samples take the
-    layout of those that they are to be compared with, which are given as ``like``. If X has been
-    arranged already, ``points`` saves doing so again.
-    """
-
-    def __init__(
-        self,
-        kernel: Kernel,
-        X: Data,
-        *,
-        chosen: Indices | None = None,
-        like: "Samples | None" = None,
-        points: Points | None = None,
-    ) -> None:
-        self.kernel, self.X, self.chosen = kernel, X, chosen
-        self._like, self._points = like, points
-
-    @cached_property
-    def layout(self) -> Layout:
-        return self._like.layout if self._like else Layout.for_kernel(self.kernel, self.X)
-
-    @cached_property
-    def side(self) -> Side:
-        """The samples as a formula needs them."""
-        self.kernel.check_samples(self.X)
-        return Side(self.kernel, self._points or self.layout.arrange(self.X))
-
-    @cached_property
-    def scales(self) -> Floats:
-        """The factors that normalise the samples in feature space."""
-        if not callable(self.kernel.function):
-            return unit_scales(self.side.diagonal)
-        diagonal = CallableSource(self.kernel.function, self.X, self.X).diagonal()
-        return unit_scales(diagonal if self.chosen is None else diagonal[self.chosen])
 
 
 def make_source(
@@ -65,7 +29,7 @@ def make_source(
     kernel, function, is_training = rows.kernel, rows.kernel.function, rows is columns
     source: Source
     if kernel.has_formula:
-        source = formula_source(rows.side, columns.side)
+        source = formula_source(rows, columns)
     elif callable(function) and not call_once:
         source = CallableSource(function, rows.X, columns.X)
         if is_training:
@@ -84,7 +48,25 @@ def make_source(
     if is_training:
         scales = unit_scales(source.diagonal())
         return NormalizedSource(source, scales, scales)
-    return NormalizedSource(source, rows.scales, columns.scales)
+    return NormalizedSource(source, normalizing_scales(rows), normalizing_scales(columns))
+
+
+def normalizing_scales(samples: Samples) -> Floats:
+    """The factors that give the samples a length of 1 in feature space."""
+    function = samples.kernel.function
+    if not callable(function):
+        return unit_scales(samples.diagonal)
+    if samples.given_diagonal is None:
+        samples.given_diagonal = CallableSource(function, samples.X, samples.X).diagonal()
+    return unit_scales(
+        samples.given_diagonal[slice(None) if samples.chosen is None else samples.chosen]
+    )
+
+
+def gram_between(basis: Samples, X: Data) -> Gram:
+    """The Gram with the basis as rows, and new samples as columns."""
+    new = Samples(basis.kernel, X, layout=basis.layout if basis.kernel.has_formula else None)
+    return Gram(make_source(basis, new, call_once=basis.chosen is not None))
 
 
 def _checked_matrix(matrix: Floats, covariance: bool) -> MatrixSource:
@@ -112,3 +94,64 @@ def _check_given_values(matrix: Floats) -> float:
             f"The kernel overflows: it has values above {LARGEST_VALUE:g}. Divide it by a constant."
         )
     return measure_asymmetry(matrix)
+
+
+# Ten roundings, for each one that differences would make.
+_LOST_DIGIT = 1e-15
+
+
+def training_gram(
+    kernel: Kernel,
+    X: Data,
+    cache_bytes: float,
+    points: Points | None = None,
+    covariance: bool = False,
+) -> Gram:
+    """The Gram of validated training samples.
+
+    A callable is called once on all samples, as SVC does, while the matrix fits in the cache.
+    ``points`` are the samples, if they have been arranged already. A measured matrix that is to
+    serve as a ``covariance`` has its diagonal raised, if its errors have made it indefinite.
+    """
+    samples, call_once = Samples(kernel, X, points=points), fits_whole(X, cache_bytes)
+    if call_once and kernel.is_callable:
+        # Turning to blocks unasked would let the free memory decide what the function is given.
+        n_bytes = 8 * count_rows(X) ** 2
+        require_memory(
+            n_bytes,
+            f"Calling the kernel function on all {count_rows(X)} samples at once",
+            f"Lower cache_size below {n_bytes // MEGABYTE}, to call it on blocks of them.",
+        )
+    if kernel.has_formula:  # The Gram may be sent to a worker, which needs only the points.
+        samples = Samples(kernel, None, points=samples.points)
+    return Gram(make_source(samples, samples, call_once, covariance))
+
+
+def precise_gram(kernel: Kernel, X: Data, cache_bytes: float) -> Gram:
+    """The same, with RBF values from differences if expanded distances would lose a digit more."""
+    gram = training_gram(kernel, X, cache_bytes)
+    if kernel.family.argument is not EXPANDED_DISTANCE or sp.issparse(X):
+        return gram
+    if gram.relative_error() < _LOST_DIGIT * (X.shape[1] + 16):
+        return gram
+    return training_gram(kernel, X, cache_bytes, Layout.for_differences(X).arrange(X))
+
+
+def shared_points(kernel: Kernel, X: Data, cache_bytes: float) -> tuple[Points, int]:
+    """Points for the Grams of many values of gamma, and the bytes of cache that they take.
+
+    The formula's arguments do not depend on gamma. If they are expensive, and half the cache holds
+    them all in float32, they are computed here, once.
+    """
+    samples = Samples(kernel, X)
+    twin = formula_source(samples, samples).in_float32()
+    n_bytes = 4 * len(samples) ** 2
+    if twin is None or twin.cost <= STORED_ENTRY or n_bytes > affordable(cache_bytes / 2):
+        return samples.points, 0
+    samples.points.in_float32.stored_arguments = twin.all_arguments()
+    return samples.points, n_bytes
+
+
+def fits_whole(X: Data, cache_bytes: float) -> bool:
+    """Whether the cache holds the whole kernel matrix of these samples, in float64."""
+    return 8 * count_rows(X) ** 2 <= cache_bytes

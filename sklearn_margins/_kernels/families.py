@@ -1,21 +1,34 @@
-"""The table of kernels. Only the export to scikit-learn also knows kernels by their names.
+"""The table of kernels, and ``Kernel``, which is an entry of it with its numbers.
 
-docs/adding-a-kernel.md shows how to add one.
+Only the export to scikit-learn also knows kernels by their names. docs/adding-a-kernel.md shows
+how to add one.
 """
 
+import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._runtime.arrays import Floats
-from . import formulas, metrics, rounding
+from .._runtime.arrays import Data, Floats
+from . import formulas, metrics
 
-if TYPE_CHECKING:
-    from .kernel import Kernel
-    from .side import Side
+# A scaler fitted outside a Pipeline would void the bounds where no certificate can see it.
+SCALING_REMEDY = "Scale the features, for example with StandardScaler in a Pipeline"
+# StandardScaler squares the values, and so would overflow too.
+RANGE_REMEDY = "Bring the features near 1, by a constant factor or with MaxAbsScaler in a Pipeline"
+OVERFLOW_REMEDY = f"{RANGE_REMEDY}, or lower gamma or degree."
+
+
+class Rounding(enum.Enum):
+    """Which of the proofs in ``rounding`` limits the errors of a kernel's values."""
+
+    POLYNOMIAL = enum.auto()
+    GAUSSIAN = enum.auto()
+    DISTANCE = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +109,8 @@ class Family:
     is_normalized: bool = False
     #: The range: from each ‖x‖², a number c(x) such that |k(x, z)| ≤ √(c(x) c(z)).
     ceiling: Callable[["Kernel", Floats], Floats] = _at_most_one
-    #: A bound on the errors of float32, from ``rounding``. Without one, only float64 is used.
-    rounding: Callable[["Side"], tuple[Floats, Floats]] | None = None
+    #: What limits the errors of float32. Without it, only float64 is used.
+    rounding: Rounding | None = None
     #: The time that the formula takes, as a multiple of the RBF formula's.
     cost: float = 1.0
 
@@ -118,13 +131,13 @@ _POLY = Family(
     dimension=_poly_dimension,
     has_constant_feature=lambda kernel: kernel.coef0 > 0,
     ceiling=_polynomial_ceiling,
-    rounding=rounding.of_polynomial,
+    rounding=Rounding.POLYNOMIAL,
 )
 _LAPLACIAN = Family(
     argument=MANHATTAN_DISTANCE,
     formula=formulas.exponential,
     positive_definite=lambda kernel: True,
-    rounding=rounding.of_distance,
+    rounding=Rounding.DISTANCE,
 )
 _MATERN = replace(_LAPLACIAN, argument=EUCLIDEAN_DISTANCE, cost=1.5)
 
@@ -146,7 +159,7 @@ FAMILIES: dict[str, Family] = {
         argument=EXPANDED_DISTANCE,
         formula=formulas.gaussian,
         positive_definite=lambda kernel: True,
-        rounding=rounding.of_gaussian,
+        rounding=Rounding.GAUSSIAN,
     ),
     "laplacian": _LAPLACIAN,
     "chi2": replace(_LAPLACIAN, argument=CHI_SQUARED_DISTANCE),
@@ -163,3 +176,109 @@ FAMILIES: dict[str, Family] = {
 def kernel_names() -> tuple[str, ...]:
     """The strings that an estimator's ``kernel`` may be. Call it each time that they are needed."""
     return tuple(FAMILIES)
+
+
+class Kernel(NamedTuple):
+    """A kernel with ``gamma`` resolved to a number. Pickles store these five fields by name."""
+
+    function: str | Callable[[Any, Any], Any]
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+    #: The user's ``normalize_kernel``. To know what the kernel does, ask ``is_normalized``.
+    normalize: bool = False
+
+    @property
+    def name(self) -> str:
+        """What messages call the kernel. Code decides by the properties below."""
+        return self.function if isinstance(self.function, str) else "callable"
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.function] if isinstance(self.function, str) else CALLABLE
+
+    @property
+    def is_precomputed(self) -> bool:
+        """This may be asked of a parameter that has not been validated, as estimator tags do."""
+        return isinstance(self.function, str) and FAMILIES.get(self.function) is PRECOMPUTED
+
+    @property
+    def is_callable(self) -> bool:
+        return callable(self.function)
+
+    @property
+    def needs_non_negative_features(self) -> bool:
+        """This too may be asked of a parameter that has not been validated."""
+        return self.name in FAMILIES and not self.family.argument.allows_negative_features
+
+    @property
+    def has_formula(self) -> bool:
+        """Whether this package computes the values, and not the user."""
+        return self.family.argument is not NO_ARGUMENT
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the features are the samples themselves, so that w exists.
+
+        If the kernel also ``is_normalized``, they are the samples scaled to unit length.
+        """
+        return self.family.is_linear
+
+    @property
+    def is_normalized(self) -> bool:
+        """Whether values are divided by √(k(x, x) k(z, z)), on request or by definition."""
+        return self.normalize or self.family.is_normalized
+
+    @property
+    def is_distance_based(self) -> bool:
+        """Whether it falls from k(x, x) = 1 towards 0 with a distance between the samples."""
+        return self.family.argument.is_distance
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether k(x, x) is known to be at most 1."""
+        return self.is_distance_based or self.is_normalized
+
+    @property
+    def holds_constant(self) -> bool:
+        """Whether its functions include a constant, or nearly do."""
+        return self.is_distance_based or self.family.has_constant_feature(self)
+
+    @property
+    def uses_gamma(self) -> bool:
+        return self.family.uses_gamma
+
+    @property
+    def positive_definite(self) -> bool | None:
+        """Whether every Gram matrix is positive semi-definite; None if only the user knows."""
+        return self.family.positive_definite(self)
+
+    def dimension(self, n_features: int) -> int | None:
+        """The dimension of the feature space, or None if it is infinite or unknown."""
+        return self.family.dimension(self, n_features)
+
+    def of_products(self, products: Any) -> Any:
+        """k(x, z), before any normalisation, from x·z. For kernels of finite dimension only."""
+        values = np.array(products, np.float64, order="C")
+        self.apply_formula(values.reshape(-1))
+        return values if values.ndim else float(values)
+
+    def apply_formula(self, values: Floats) -> None:
+        """Turn a vector of the formula's arguments into kernel values, in place."""
+        self.family.formula(values, *self.parameters(values.dtype))
+
+    def parameters(self, dtype: np.dtype) -> tuple[Any, Any, int]:
+        """gamma, coef0 and degree, in the values' own type so that no loop widens to float64."""
+        return dtype.type(self.gamma), dtype.type(self.coef0), int(self.degree)
+
+    def check_samples(self, X: Data) -> None:
+        """Refuse samples for which the kernel is not defined."""
+        if not self.needs_non_negative_features:
+            return
+        least = (X.data if sp.issparse(X) else X).min(initial=0.0)
+        if least < 0:
+            raise ValueError(
+                f"Negative values in data: the {self.name} kernel needs features of at least 0, "
+                f"such as counts or histograms, and X holds {least:.3g}. Use another kernel, or "
+                "MinMaxScaler(clip=True) in a Pipeline."
+            )

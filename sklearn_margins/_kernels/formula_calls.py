@@ -2,7 +2,6 @@
 
 One compiled sweep then serves every formula, and a fit compiles only the formula that it uses.
 Numba's own way to pass a function would compile the sweep for each formula, in each process.
-This file relies on Numba's calling convention, so check it when a new Numba fails.
 """
 
 from functools import cache
@@ -11,9 +10,9 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
 
 from .._runtime.compile import intrinsic
+from .._runtime.numba_internals import call_procedure, procedure_address
 
 
 def _formula_arguments(real: Any) -> tuple[Any, ...]:
@@ -23,12 +22,7 @@ def _formula_arguments(real: Any) -> tuple[Any, ...]:
 @cache
 def address_of(formula: Any, dtype: np.dtype) -> int:
     """Compile the formula for this type. The address holds in this process only: never store it."""
-    arguments = _formula_arguments(numba.from_dtype(dtype))
-    formula.compile(arguments)
-    result = formula.overloads[arguments]
-    if result.signature.return_type != types.none:
-        raise TypeError(f"The formula {formula.__name__} must work in place, and return nothing.")
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    return procedure_address(formula, _formula_arguments(numba.from_dtype(dtype)))
 
 
 @intrinsic
@@ -39,12 +33,6 @@ def call_formula(
     kinds = _formula_arguments(values.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention = context.call_conv
-        pointer_type = convention.get_function_type(types.none, kinds).as_pointer()
-        function = builder.inttoptr(arguments[0], pointer_type)
-        status, _ = convention.call_function(builder, function, types.none, kinds, arguments[1:])
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return context.get_dummy_value()
+        return call_procedure(context, builder, arguments[0], kinds, arguments[1:])
 
     return types.none(types.int64, *kinds), generate

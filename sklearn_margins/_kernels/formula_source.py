@@ -17,7 +17,7 @@ from .formulas import Formula, identity
 from .metrics import Entries, Metric, distances_to_one
 from .panels import make_scratch, sweep_panels
 from .points import REMOTE, CompressedPoints, DensePoints
-from .side import Side
+from .samples import Samples
 from .source import MatrixSource, Source
 from .weights import RowWeights
 
@@ -36,7 +36,7 @@ _NO_WEIGHTS = (np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 _NO_SUMS = np.zeros((0, 0))
 
 
-def formula_source(left: Side, right: Side) -> "FormulaSource":
+def formula_source(left: Samples, right: Samples) -> "FormulaSource":
     """The source that suits the kernel's argument and the layout of the points."""
     if left is right and left.points.stored_arguments is not None:
         return StoredSource(left, right)
@@ -52,9 +52,9 @@ class FormulaSource(Source):
     #: Whether ``rounding`` also holds for an entry that was computed as its mirror image.
     may_mirror = True
 
-    def __init__(self, left: Side, right: Side) -> None:
+    def __init__(self, left: Samples, right: Samples) -> None:
         self.left, self.right, self.kernel = left, right, left.kernel
-        self.shape, self.dtype = (left.size, right.size), left.dtype
+        self.shape, self.dtype = (len(left.points), len(right.points)), left.dtype
         nearer = min(left.largest_squared_norm, right.largest_squared_norm)
         self.has_remote_pairs = left.expands_distances and left.are_remote(nearer)
 
@@ -94,16 +94,18 @@ class FormulaSource(Source):
         return Features(side.points, side.mean_length, index) if self.kernel.is_linear else None
 
     def in_float32(self) -> "FormulaSource | None":
-        left, right = self.left.in_float32, self.right.in_float32
-        return None if left is None or right is None else formula_source(left, right)
+        if not all(map(rounding.allows_float32, {self.left, self.right})):
+            return None
+        return formula_source(self.left.in_float32, self.right.in_float32)
 
     @cached_property
     def rounding(self) -> tuple[Floats, Floats]:
-        bound = self.kernel.family.rounding
-        if bound is None or self.dtype != np.float32:
+        if self.dtype != np.float32:
             return super().rounding
-        by_row, by_column = bound(self.left)
-        return by_row, by_column if self.right is self.left else bound(self.right)[1]
+        by_row, by_column = rounding.float32_errors(self.left)
+        if self.right is not self.left:
+            by_column = rounding.float32_errors(self.right)[1]
+        return by_row, by_column
 
     @cached_property
     def relative_error(self) -> float:
@@ -140,7 +142,7 @@ class StoredSource(FormulaSource):
 class BlasSource(FormulaSource):
     """Products of many dense features: a tile is one matrix product."""
 
-    def __init__(self, left: Side, right: Side) -> None:
+    def __init__(self, left: Samples, right: Samples) -> None:
         super().__init__(left, right)
         n_features = left.points.n_features
         self.cost = costs.blas_entry(self.kernel.family.cost, n_features, self.dtype.itemsize)
@@ -173,7 +175,7 @@ class PanelSource(FormulaSource):
 
     metric: Metric | None = None
 
-    def __init__(self, left: Side, right: Side) -> None:
+    def __init__(self, left: Samples, right: Samples) -> None:
         super().__init__(left, right)
         family = self.kernel.family
         n_terms = left.mean_length * family.argument.cost
@@ -246,7 +248,7 @@ class MetricSource(PanelSource):
     may_mirror = False
     metric: Metric
 
-    def __init__(self, left: Side, right: Side) -> None:
+    def __init__(self, left: Samples, right: Samples) -> None:
         super().__init__(left, right)
         assert left.metric is not None
         self.metric = left.metric

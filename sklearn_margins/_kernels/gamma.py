@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from .._runtime.arrays import Data, Floats, spans
 from .._runtime.threads import parallel_map
 from .costs import NUMBERS_PER_COPY
-from .kernel import RANGE_REMEDY, Kernel
+from .families import RANGE_REMEDY, Kernel
 from .metrics import Metric, sums_from_constant
 
 _LARGEST_GAMMA = 1e307  # The formulas multiply it by a small constant.

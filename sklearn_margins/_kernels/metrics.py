@@ -11,6 +11,7 @@ import numpy as np
 
 from .._runtime.arrays import Floats, Indices, read_only, spans
 from .._runtime.compile import compiled, intrinsic
+from .._runtime.numba_internals import tuple_class
 from .._runtime.threads import parallel_map
 from .costs import NUMBERS_PER_TASK
 from .simd import Reals
@@ -91,7 +92,7 @@ def _term(typing_context: Any, metric: Any, x: Any, z: Any) -> Any:
     """The metric's term for two numbers of one type."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return metric.instance_class.term(*(Reals(builder, each) for each in arguments[1:])).value
+        return tuple_class(metric).term(*(Reals(builder, each) for each in arguments[1:])).value
 
     return x(metric, x, x), generate
 

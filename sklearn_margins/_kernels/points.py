@@ -13,8 +13,7 @@ from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .columns import UsedColumns
 from .costs import FEW_FEATURES, MOSTLY_ZERO, NUMBERS_PER_TASK
-from .families import EXPANDED_DISTANCE
-from .kernel import Kernel
+from .families import EXPANDED_DISTANCE, Kernel
 
 # The layout is chosen from 32 samples and one in 64 of the rest, up to 512. Any origin near the
 # bulk of the data will do, so the medians need not be exact.
@@ -35,6 +34,9 @@ class _Points:
     squared_norms: Floats
     #: A search keeps every pair's product or distance here, for all values of gamma to share.
     stored_arguments: Floats | None = field(default=None, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.squared_norms)
 
     @cached_property
     def in_float32(self) -> Self:
@@ -207,7 +209,7 @@ class Layout:
 
     def _dense(self, X: Floats) -> DensePoints:
         def shift(span: slice) -> None:
-            with np.errstate(all="ignore"):  # ``Side`` refuses what overflows.
+            with np.errstate(all="ignore"):  # ``Samples`` refuses what overflows.
                 if values is not X:
                     np.subtract(X[span], self.origin, out=values[span])
                 norms[span] = np.einsum("ij,ij->i", values[span], values[span])

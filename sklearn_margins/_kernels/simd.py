@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from .._runtime.compile import intrinsic
+from .._runtime.numba_internals import array_data, llvm_function, local_variable, tuple_class
 
 # Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.
 # LLVM splits a vector of this size into the registers that the CPU has.
@@ -48,7 +48,7 @@ class Reals:
         kind = self.value.type
         lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
         name, signature = f"llvm.fabs.{lanes}f{self._bits}", ir.FunctionType(kind, [kind])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        function = llvm_function(self.builder, name, signature)
         return Reals(self.builder, self.builder.call(function, [self.value]))
 
     def halved(self) -> "Reals":
@@ -130,8 +130,7 @@ def row_against_panel(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def data(position: int) -> Any:
-            kind = signature.args[position]
-            return context.make_array(kind)(context, builder, arguments[position]).data
+            return array_data(context, builder, signature.args[position], arguments[position])
 
         def item(array: Any, index: Any) -> Any:
             return builder.load(builder.gep(array, [index]))
@@ -166,12 +165,12 @@ def row_against_panel(
         features, values, slots, panel, so_far, out = map(data, (1, 2, 6, 7, 9, 11))
         start, stop, limit, offset, place, line = (arguments[i] for i in (3, 4, 5, 8, 10, 12))
         wide, vector = ir.IntType(64), ir.VectorType(offset.type, n_lanes)
-        total = cgutils.alloca_once_value(builder, vector(None))
-        cursor = cgutils.alloca_once_value(builder, start)
+        total = local_variable(builder, vector(None))
+        cursor = local_variable(builder, start)
         if metric == types.none:
             emit_loop(lambda x, z: x * z)
         else:
-            terms = metric.instance_class
+            terms = tuple_class(metric)
             skips_zeros = builder.extract_value(arguments[0], metric.fields.index("skips_zeros"))
             with builder.if_else(skips_zeros) as (skipping, storing):
                 with skipping:

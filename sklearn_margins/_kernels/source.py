@@ -15,8 +15,7 @@ from .._runtime.threads import checkpoint, parallel_map
 from ..exceptions import NotEnoughMemoryError
 from . import costs
 from .features import Features
-from .rounding import ASSUMED_ERROR
-from .side import LARGEST_IN_FLOAT32
+from .rounding import ASSUMED_ERROR, LARGEST_IN_FLOAT32
 from .weights import RowWeights
 
 # A user's function gives a diagonal only as part of a square, so the squares are kept small.

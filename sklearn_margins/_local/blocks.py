@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from .._estimators.validation import read_labels
-from .._estimators.weighted_samples import read_weights
+from .._core.data import read_weights
+from .._core.validation import read_labels
 from .._runtime.arrays import Data, Floats, Indices, Mask
 from .._runtime.dask_collections import join_rows
 

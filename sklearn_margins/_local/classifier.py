@@ -1,6 +1,7 @@
 """The classifier for millions of samples."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,27 +13,25 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from .. import _parameters as rules
-from .._certificates.subject import CutsIntoCells
-from .._estimators.attributes import available_unless
-from .._estimators.persistence import all_or_nothing
-from .._estimators.record_holder import RecordHolder
-from .._estimators.setup_samples import setup_of
+from .._core.descriptors import available_unless
+from .._core.persistence import all_or_nothing
+from .._core.setup import setup_of
+from .._estimators.base import Estimator, RequestsWeights, Traits
 from .._estimators.svc import MaxMarginSVC
-from .._fitted.cells import CellsRecord, FittedCells
 from .._runtime.arrays import Data
 from .._runtime.dask_collections import is_collection, map_rows, one_row_like, together_in_memory
-from .._runtime.notices import warn
 from .._runtime.threads import thread_pool
 from .._selection.learner import SEED_LIMIT
 from .blocks import NUMERIC, OWNER, Block
-from .fit import LocalFit, LocalOptions, TrainingSamples, fit_cells, fit_whole
 from .in_memory import InMemory
-from .template import ESTIMATOR, automatic_cell_size, check_estimator_can_be_local
+from .model import FittedCells
+from .template import ESTIMATOR, template_of
+from .train import LocalOptions, TrainingSamples, train
 
 _NO_POSTERIOR = "needs a BayesPointClassifier as the estimator, with a solver such as 'ep'."
 
 
-class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, RecordHolder):
+class LocalClassifier(MetaEstimatorMixin, ClassifierMixin, RequestsWeights, Estimator):
     """A kernel classifier for millions of samples, whose time grows in proportion to their number.
 
     It cuts the space of features into *cells* of a few thousand samples each, and fits an exact
@@ -105,7 +104,6 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
         "random_state": rules.RANDOM_STATE,
         "verbose": rules.VERBOSE,
     }
-    _record: CellsRecord
 
     def __init__(
         self,
@@ -143,18 +141,12 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
             The fitted estimator.
         """
         rules.check_parameters(self, self._rules)
-        check_estimator_can_be_local(self._estimator)
+        template_of(self._estimator).check()
         if y is None:
             raise ValueError(f"{OWNER} requires y to be passed, but the target y is None.")
-        with all_or_nothing(self), thread_pool(self._n_jobs):
-            options, samples = self._options(), self._read(X, y, sample_weight)
-            if samples.n_rows <= options.cell_size:
-                fit = fit_whole(options, samples.whole())
-            else:
-                fit = fit_cells(options, samples)
-            self._adopt_fit(fit)
-            for message, category in fit.notices:
-                warn(message, category, stacklevel=2)
+        with all_or_nothing(self), self._threads():
+            self.__dict__.pop("estimator_", None)
+            self._adopt(train(self._read(X, y, sample_weight), self._options()))
         return self
 
     def predict(self, X: Data) -> Any:
@@ -220,7 +212,7 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
             return np.log(self.predict_proba(X))
 
     def _why_no_posterior(self) -> str | None:
-        if self._is_fitted:
+        if self._fitted:
             return None if self._model.has_posterior else _NO_POSTERIOR
         return None if hasattr(self._estimator, "latent_std") else _NO_POSTERIOR
 
@@ -286,21 +278,34 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
         return MaxMarginSVC() if self.estimator is None else self.estimator
 
     @property
-    def _n_jobs(self) -> int | None:
-        return getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs
+    def _model(self) -> FittedCells:
+        return self._require_fit().model
 
     @property
-    def _model(self) -> FittedCells:
-        return self._record.model
+    def _traits(self) -> Traits:  # type: ignore[override]
+        return Traits(stand_in=vars(self).get("estimator_"), takes_setup=True, reads_lazily=True)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        n_jobs = getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs
+        return thread_pool(n_jobs)
+
+    def _strip(self, state: dict[str, Any]) -> None:
+        """Only the number of setup samples is ever needed, and not their positions."""
+        fit = self._require_fit()
+        setup_rows = np.arange(len(fit.evidence.provenance.setup_rows))
+        state["_fitted"] = fit._replace(
+            evidence=fit.evidence.with_provenance(setup_rows=setup_rows)
+        )
 
     def _options(self) -> LocalOptions:
         estimator = clone(self._estimator)
         seed, cell_seed = check_random_state(self.random_state).randint(SEED_LIMIT, size=2).tolist()
         if estimator.random_state is not None:
             cell_seed = int(check_random_state(clone(estimator).random_state).randint(SEED_LIMIT))
-        cell_size = automatic_cell_size(estimator) if self.cell_size == "auto" else self.cell_size
+        template = template_of(estimator)
+        cell_size = template.cell_size if self.cell_size == "auto" else self.cell_size
         return LocalOptions(
-            estimator=estimator,
+            template=template,
             cell_size=int(cell_size),
             overlap=float(self.overlap),
             verbose=bool(self.verbose or estimator.verbose),
@@ -318,23 +323,13 @@ class LocalClassifier(CutsIntoCells, MetaEstimatorMixin, ClassifierMixin, Record
         validate_data(self, one_row_like(X), skip_check_array=True)
         return OnDask(X, y, sample_weight)
 
-    def _adopt_fit(self, fit: LocalFit) -> None:
-        self._adopt(fit.record)
-        self.classes_, self.class_weight_ = fit.record.classes.copy(), fit.class_weight.copy()
-        self.gamma_, self.cell_params_ = fit.gamma, fit.cell_params
-        self.cell_sizes_ = np.array([cell.n_samples for cell in self._model.cells])
-        self.n_cells_ = len(self.cell_sizes_)
-        self.__dict__.pop("estimator_", None)
-        if fit.whole is not None:
-            self.estimator_ = fit.whole
-
     def _answer(self, method: Callable[[Data], Any], X: Data) -> Any:
         """The method belongs to the frozen model, so a later fit cannot change a lazy answer."""
         if is_collection(X):
             validate_data(self, one_row_like(X), skip_check_array=True, reset=False)
             return map_rows(partial(_answer_block, method), X, method(np.zeros((0, X.shape[1]))))
         X = validate_data(self, X, reset=False, **NUMERIC)
-        with thread_pool(self._n_jobs):
+        with self._threads():
             return method(X)
 
 

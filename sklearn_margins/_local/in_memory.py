@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._fitted.signatures import row_signatures
+from .._core.signatures import row_signatures
 from .._runtime.arrays import Floats, Indices, spans
 from .._runtime.cluster import distribute
-from .._solvers.cell_tree import group_by_cell
 from .blocks import Block, Census
 from .cell_fit import CellJob, CellOutcome, fit_cell
+from .tree import group_by_cell
 
 # Signatures are taken in float64, so of about this many values at a time.
 _VALUES_AT_ONCE = 2**21

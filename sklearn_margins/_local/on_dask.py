@@ -19,8 +19,8 @@ import scipy.sparse as sp
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
 
-from .._estimators.weighted_samples import read_weights
-from .._fitted.signatures import exact_digest, row_signatures
+from .._core.data import read_weights
+from .._core.signatures import exact_digest, row_signatures
 from .._runtime.arrays import Floats, Indices
 from .._runtime.dask_collections import (
     aligned_blocks,
@@ -31,11 +31,10 @@ from .._runtime.dask_collections import (
     shuffle_method,
 )
 from .._runtime.memory import MEGABYTE
-from .._runtime.settings import ThreadSettings
-from .._runtime.threads import thread_pool
-from .._solvers.cell_tree import group_by_cell
+from .._runtime.threads import ThreadSettings, thread_pool
 from .blocks import NUMERIC, Block, Census
 from .cell_fit import CellJob, CellOutcome, fit_cell
+from .tree import group_by_cell
 
 # A task fits a *bucket* of cells, with about this many bytes of samples. There are also enough
 # buckets to keep a small cluster evenly busy.

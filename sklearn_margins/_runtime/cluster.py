@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from joblib.parallel import get_active_backend
 
-from .settings import ThreadSettings
-from .threads import count_tasks, parallel_map, thread_pool
+from .notices import Notice, gathering_warnings, warn
+from .threads import ThreadSettings, count_tasks, parallel_map, thread_pool
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -32,21 +32,30 @@ def distribute(
 ) -> list[Result]:
     """``[function(shared, item) for item in items]``, on the cluster or else on local threads.
 
-    ``shared`` holds the data, and is sent once. Everything must pickle; warnings raised
-    on a worker stay there, so return a status and warn in the caller. ``on_result`` is
-    told the position of each task that ends.
+    ``shared`` holds the data, and is sent once. Everything must pickle. ``on_result`` is told the
+    position of each task that ends. The tasks' warnings are given at the end, each of them once.
     """
     items = list(items)
-    backend = _dask_backend() if len(items) > 1 else None
-    if backend is not None:
-        return _map_on_cluster(backend, function, shared, items, on_result)
 
-    def run(position: int) -> Result:
-        result = function(shared, items[position])
+    def run(position: int) -> tuple[Result, list[Notice]]:
+        answer = _run_task(function, shared, items[position])
         on_result(position)
-        return result
+        return answer
 
-    return parallel_map(run, range(len(items)), at_once)
+    if len(items) > 1 and (backend := _dask_backend()) is not None:
+        answers = _map_on_cluster(backend, function, shared, items, on_result)
+    else:
+        answers = parallel_map(run, range(len(items)), at_once)
+    for notice in dict.fromkeys(notice for _, notices in answers for notice in notices):
+        warn(*notice)
+    return [result for result, _ in answers]
+
+
+def _run_task(
+    function: Callable[[Shared, Item], Result], shared: Shared, item: Item
+) -> tuple[Result, list[Notice]]:
+    with gathering_warnings() as notices:
+        return function(shared, item), notices
 
 
 def count_remote_tasks(nanoseconds: float) -> int:
@@ -81,7 +90,7 @@ def _worker_address() -> str:
 
 def _run_on_worker(function: Callable[[Any, Any], Any], parcel: "_Parcel", item: Any) -> Any:
     with thread_pool(1):  # Dask already runs a task on each of the worker's threads
-        return parcel.settings.run(function, parcel.content, item)
+        return parcel.settings.run(_run_task, function, parcel.content, item)
 
 
 class _Parcel:

@@ -1,4 +1,4 @@
-"""Machine code kept on disk between processes. All that we use of Numba's internals is here.
+"""Machine code kept on disk between processes.
 
 Numba's own cache will not do. It misses a change in a function's helpers in other files,
 ignores a folder that it cannot write, and fails the call on a full disk or a damaged file.
@@ -7,7 +7,6 @@ for two processes to race over.
 """
 
 import hashlib
-import pickle
 import sys
 import uuid
 from collections.abc import Callable
@@ -18,9 +17,8 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
-from numba.misc.appdirs import user_cache_dir
+
+from .numba_internals import use_store, users_cache_folder
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NAME_DIGITS = 16  # 64 bits of a hash, which do not collide by chance
@@ -47,7 +45,7 @@ def _folders() -> list[Path]:
     installation = f"{_PACKAGE.name}-{_short_hash(str(_PACKAGE))}"
     if chosen := numba.config.CACHE_DIR:  # type: ignore[attr-defined]
         return [Path(chosen, installation, python)]
-    users_cache = user_cache_dir("numba", appauthor=False)
+    users_cache = users_cache_folder()
     return [_PACKAGE / "__pycache__" / python, Path(users_cache, installation, python)]
 
 
@@ -60,42 +58,30 @@ _FOLDERS = _folders() if _SOURCES else []
 
 def keep_on_disk(dispatcher: Any, function: Callable[..., Any]) -> None:
     """Make the dispatcher of a module-level function load and save its machine code."""
-    dispatcher._cache = _CodeCache(function)  # noqa: SLF001  (Numba has no public way to set it)
+    use_store(dispatcher, _Files(function))
 
 
-class _CodeCache:
-    """What a Numba dispatcher asks of its cache."""
-
-    cache_path = None  # for the dispatcher's statistics; there are several folders
+class _Files:
+    """A file for each variant of one function's machine code."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()  # links the runtime that the loaded code calls
-        name = self._file_name(signature, context.codegen())
-        for folder in _FOLDERS:
-            if content := _read(folder / name):
-                # Numba's own cache loads with this method, which has no public counterpart.
-                return CompileResult._rebuild(context, *pickle.loads(content))  # noqa: SLF001
-        return None
+    def read(self, variant: str) -> bytes | None:
+        found = (_read(folder / self._name(variant)) for folder in _FOLDERS)
+        return next(filter(None, found), None)
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses that hold in this process only
-            return
-        name = self._file_name(signature, result.codegen)
-        content = dumps(result._reduce())  # noqa: SLF001  (the inverse of ``_rebuild``)
+    def write(self, variant: str, content: bytes) -> None:
         for folder in _FOLDERS:
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
                 _remove_other_builds(folder)
-                _write(folder / name, content)
+                _write(folder / self._name(variant), content)
                 return
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
-        function, processor = self._function, codegen.magic_tuple()
-        variant = _short_hash(function.__module__, str(signature), processor)
-        return f"{_BUILD}-{function.__name__}-{variant}.nbc"
+    def _name(self, variant: str) -> str:
+        function = self._function
+        return f"{_BUILD}-{function.__name__}-{_short_hash(function.__module__, variant)}.nbc"
 
 
 def _read(path: Path) -> bytes | None:

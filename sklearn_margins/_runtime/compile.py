@@ -7,6 +7,7 @@ import numba
 import numba.extending
 
 from .code_cache import keep_on_disk
+from .numba_internals import ALLOCATION, NO_ALLOCATION, NO_ENTRY_FOR_C, NO_ENTRY_FOR_PYTHON
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +17,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,
+    **NO_ENTRY_FOR_C,
 }
 
 
@@ -26,7 +27,7 @@ def compiled(function: Function) -> Function:
     A compiled call cannot be interrupted, so each must return within about 100 ms. The
     function must be at module level, since its machine code is kept under its name.
     """
-    return _compile(function, _nrt=True)
+    return _compile(function, **ALLOCATION)
 
 
 def allocation_free(function: Function) -> Function:
@@ -35,12 +36,12 @@ def allocation_free(function: Function) -> Function:
     It then need not count references to its arguments. In a loop over tiny problems, counting takes
     longer than the arithmetic, and it doubles the time to compile.
     """
-    return _compile(function, _nrt=False)
+    return _compile(function, **NO_ALLOCATION)
 
 
 def inner(function: Function) -> Function:
     """An allocation-free function that only compiled code calls. It gets no entry from Python."""
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | NO_ALLOCATION | NO_ENTRY_FOR_PYTHON
     return cast(Function, numba.njit(**options)(function))
 
 

@@ -19,6 +19,16 @@ def as_bytes(megabytes: float) -> float:
     return float(min(megabytes, _MOST_MEGABYTES) * MEGABYTE)
 
 
+def share_cache(cache_bytes: float, ample_bytes: float, n_tasks: float) -> tuple[float, int]:
+    """The bytes for each task, and how many may run at once: as many as get ``ample_bytes``.
+
+    A solver's path depends on its share, so the number of threads has no say. However small the
+    cache is, it is split in two, so that two threads have work.
+    """
+    at_once = int(min(max(cache_bytes // max(ample_bytes, 1), 2), max(n_tasks, 1)))
+    return cache_bytes / at_once, at_once
+
+
 def available_memory() -> int:
     """Bytes that this process may still take, within a container's or ulimit's allowance."""
     process = psutil.Process()

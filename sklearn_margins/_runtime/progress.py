@@ -18,6 +18,10 @@ class Progress:
             layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
             self._bar = tqdm(desc=description, total=1.0, bar_format=layout, miniters=0)
 
+    @property
+    def is_shown(self) -> bool:
+        return self._bar is not None
+
     def report(self, task: int, fraction: float = 1.0, **figures: float) -> None:
         """Move a task forward, never back, and show ``figures`` beside the bar."""
         self.report_all([task], fraction, **figures)

@@ -11,9 +11,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+from sklearn import config_context, get_config
+
 from .blas import single_threaded_blas
 from .cores import count_threads
-from .settings import ThreadSettings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +27,18 @@ _SHORTEST_TASK, _FIRST_TASK, _LONGEST_TASK = 1e5, 5e5, 2e7
 _TASKS_PER_THREAD, _SPARE_TASK_LENGTH = 3, 4
 # Seconds. On Windows, a wait without a limit ignores Ctrl-C.
 _LONGEST_WAIT = 0.1
+
+
+class ThreadSettings:
+    """scikit-learn's configuration and NumPy's error state, as they are here and now."""
+
+    def __init__(self) -> None:
+        self._config = get_config()
+        self._errors: dict[str, Any] = {**np.geterr(), "call": np.geterrcall()}
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        with config_context(**self._config), np.errstate(**self._errors):
+            return function(*arguments)
 
 
 class _Abandoned(BaseException):

@@ -1,7 +1,6 @@
 """Choose among parameters by a bound, with one fit for each."""
 
 import time
-import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,12 +15,15 @@ from .._certificates.bound import DELTA_RULE, Bound
 from .._certificates.certificate import CLASSIFIER as ON_THE_CLASSIFIER
 from .._certificates.certificate import ERROR, Certificate, from_inside, is_vacuous
 from .._certificates.certify import certify_subject, check_no_other_delta, from_own_held_out_samples
-from .._certificates.metric_certificates import Questions
+from .._certificates.outcomes import HoldOut
 from .._certificates.parts import with_own_frozen_parts
+from .._certificates.questions import Questions
 from .._certificates.scorers import BoundScorer, bound_of, bound_stable_compression, warn_of_caveats
-from .._certificates.subject import PresetSearch, Subject
-from .._estimators.persistence import Whole, all_or_nothing
+from .._certificates.subject import Subject
+from .._core.persistence import Whole, all_or_nothing
+from .._estimators.base import Traits
 from .._runtime.arrays import Data
+from .._runtime.notices import warn
 from ..exceptions import BoundNotApplicableError
 from .bounded_fit import fit_for_bounds
 from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows
@@ -42,7 +44,7 @@ class _Trial(NamedTuple):
     error: Exception | None = None
 
 
-class BoundSearch(PresetSearch, CertifyingWrapper):
+class BoundSearch(CertifyingWrapper):
     """A grid search that chooses by a bound, not by cross-validation, and certifies its winner.
 
     Each candidate is fitted once, on all the samples. If there are G candidates, each is bounded
@@ -105,6 +107,7 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
     """
 
     _inner_name = "best_estimator_"
+    _traits = Traits(is_preset_search=True)
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "estimator": CLASSIFIER,
         "param_grid": rules.instance_of(dict | list, "a dict or a list of dicts"),
@@ -177,9 +180,9 @@ class BoundSearch(PresetSearch, CertifyingWrapper):
 
     def _certify(self, winner: Subject, X: Data) -> Certificate:
         bound, delta = bound_of(self.bound), float(self.delta)
-        if record := winner.hold_out:  # The test set bound is tighter, from the same counts.
+        if winner.evidence.get(HoldOut):  # The test set bound is tighter, from the same counts.
             error = Questions.read(type(self).__name__, ERROR, None, grouped=False)
-            return from_own_held_out_samples(winner, record, error, delta)
+            return from_own_held_out_samples(winner, error, delta)
         if bound.about == ON_THE_CLASSIFIER:
             return certify_subject(winner, delta, [bound], X_train=X)
         return certify_subject(winner, delta)
@@ -207,19 +210,17 @@ def _report_failures(grid: list[dict[str, Any]], trials: list[_Trial]) -> None:
         raise error
     if failed:
         params, error = failed[0]
-        warnings.warn(
+        warn(
             f"{len(failed)} of {len(grid)} candidates score NaN. The first is {params}: {error}",
             FitFailedWarning,
-            stacklevel=3,
         )
 
 
 def _warn_of_vacuous_choice(scorer: BoundScorer, least: float) -> None:
-    warnings.warn(
+    warn(
         f"{scorer} is vacuous for every candidate that it covers: its least value is {least:.3g}, "
         "and an error rate is never above 1. The winner may be a poor choice. To choose by "
-        "cross-validation and still get a guarantee, wrap a GridSearchCV in CertifiedClassifier.",
-        stacklevel=3,
+        "cross-validation and still get a guarantee, wrap a GridSearchCV in CertifiedClassifier."
     )
 
 

@@ -6,11 +6,10 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from .._certificates.subject import learning_leaves
-from .._estimators.record_holder import RecordHolder
+from .._certificates.steps import learning_leaves
+from .._estimators.base import traits_of
 from .._runtime.arrays import Data
 from .bounded_pipeline import BoundedPipeline
-from .svc_search import MaxMarginSVCCV
 
 AS_BOUNDED = (
     "The Pipeline was fitted as a BoundedPipeline, so that its bounds hold: its transformers "
@@ -34,4 +33,4 @@ def _gains_by_setup(estimator: Any) -> bool:
     if type(estimator) is not Pipeline:
         return False
     *steps, (_, last) = estimator.steps
-    return isinstance(last, RecordHolder | MaxMarginSVCCV) and bool(learning_leaves(steps))
+    return traits_of(last).takes_setup and bool(learning_leaves(steps))

@@ -12,17 +12,18 @@ from sklearn.utils.metadata_routing import get_routing_for_object, process_routi
 from sklearn.utils.metaestimators import available_if
 
 from .. import _parameters as rules
-from .._certificates.setup_steps import Batch, FitsOnSetup, Seal, Steps
+from .._certificates.steps import Steps
 from .._certificates.subject import Subject
-from .._estimators.persistence import VersionedState
-from .._estimators.setup_samples import Setup, using_setup
-from .._fitted.provenance import Caveat
-from .._fitted.signatures import row_signatures
+from .._core.evidence import Caveat, Provenance
+from .._core.setup import Setup, using_setup
+from .._core.signatures import row_signatures
+from .._estimators.base import Estimator, Traits
 from .._runtime.arrays import Data, Indices, count_rows, take_rows
 from .._runtime.dask_collections import together_in_memory
 from .callbacks import fit_task, subtask, with_callbacks
 from .learner import cut_params
 from .scoring import routing_is_enabled
+from .setup_checks import RawSamples, Seal
 
 # A scaler fitted to a tenth of 1,000 raw MNIST images cost 7 points of error, and to a fifth, 3.
 _SETUP_SHARE = 0.2
@@ -35,7 +36,7 @@ _READS_BATCH = Caveat(
 )
 
 
-class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
+class BoundedPipeline(Estimator, Pipeline):
     """A ``Pipeline`` whose preprocessing does not void the bounds on its classifier.
 
     A bound from the training samples assumes that the features and the kernel were fixed before
@@ -142,7 +143,7 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
         head_params, transform_params, model_params = self._route(params)
         head, setup_rows = self._fit_head(X, y, head_params, task)
 
-        everyone = Batch(np.arange(count_rows(X)), X, transform_params)
+        everyone = RawSamples(np.arange(count_rows(X)), X, transform_params)
         transformed = _transform_all(head, everyone, len(setup_rows))
         probes = _part_of(everyone, setup_rows[:_N_PROBES])
         caveats = _check_batches(head, transformed, probes, _part_of(everyone, setup_rows))
@@ -199,9 +200,20 @@ class BoundedPipeline(VersionedState, FitsOnSetup, Pipeline):
                 state["_was_whole"] = Subject(self).was_fitted_whole
 
     @property
-    def _record(self) -> Batch | Seal | None:
+    def _traits(self) -> Traits:  # type: ignore[override]
+        return Traits(check_setup=self._gives_what_was_fitted)
+
+    def _gives_what_was_fitted(self, steps: Steps, provenance: Provenance) -> bool:
+        """Whether a model of this provenance was trained on what these steps give."""
         probes = vars(self).get("_probes")
-        return Batch(**probes) if isinstance(probes, dict) else probes
+        if probes is None:  # a slice, or a Pipeline that was put together from fitted parts
+            return not steps
+        if isinstance(probes, Seal):
+            return probes.is_intact(self.steps)
+        # Samples of weight 0 have no signature. They void the bounds by a caveat of their own.
+        if len(provenance.signatures) != provenance.n_given and not provenance.is_stripped:
+            return True
+        return RawSamples(**probes).is_reproduced(steps, provenance.signatures)
 
     def _check_steps(self) -> None:
         """The plain Pipeline that fits the transformers checks those, and all the names."""
@@ -331,13 +343,13 @@ def make_bounded_pipeline(
     )
 
 
-def _part_of(everyone: Batch, rows: Indices) -> Batch:
+def _part_of(everyone: RawSamples, rows: Indices) -> RawSamples:
     n_samples = len(everyone.rows)
     params = {name: cut_params(own, rows, n_samples) for name, own in everyone.params.items()}
-    return Batch(rows, take_rows(everyone.X, rows), params)
+    return RawSamples(rows, take_rows(everyone.X, rows), params)
 
 
-def _transform_all(head: Steps, everyone: Batch, n_setup: int) -> Data:
+def _transform_all(head: Steps, everyone: RawSamples, n_setup: int) -> Data:
     """A failure here must not enlarge the setup, since the other samples would have caused it."""
     try:
         transformed = everyone.transform(head)
@@ -358,7 +370,7 @@ def _transform_all(head: Steps, everyone: Batch, n_setup: int) -> Data:
     return transformed
 
 
-def _check_batches(head: Steps, transformed: Data, *batches: Batch) -> tuple[Caveat, ...]:
+def _check_batches(head: Steps, transformed: Data, *batches: RawSamples) -> tuple[Caveat, ...]:
     """A caveat, unless the samples of each batch get the values that they got among all of X."""
     if not head:
         return ()

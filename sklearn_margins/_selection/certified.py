@@ -8,29 +8,31 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .. import _parameters as rules
 from .._certificates.bound import DELTA_RULE
 from .._certificates.certificate import ERROR, from_inside
 from .._certificates.certify import certify_subject
-from .._certificates.group_names import group_signatures
-from .._certificates.metric_certificates import Questions
-from .._certificates.observe import class_scores, read_groups
+from .._certificates.held_out.group_names import group_signatures
+from .._certificates.held_out.observe import class_scores, read_groups
+from .._certificates.outcomes import HoldOut, Outcomes
+from .._certificates.questions import Questions
 from .._certificates.report import Report
 from .._certificates.scorers import warn_of_caveats
-from .._certificates.subject import SelfCertifying, Subject
-from .._estimators.persistence import all_or_nothing
-from .._estimators.weighted_samples import read_weights
-from .._fitted.outcomes import HoldOutRecord, Outcomes
-from .._fitted.provenance import Caveat
-from .._fitted.record import PoolRecord, fields_of
-from .._fitted.signatures import row_signatures
+from .._certificates.steps import frozen_notes
+from .._certificates.subject import FOREIGN_GAPS, Subject
+from .._core.compression import Compression, Counts
+from .._core.data import read_weights
+from .._core.evidence import Caveat, Evidence, Fit, Part, Provenance
+from .._core.persistence import all_or_nothing
+from .._core.signatures import row_signatures
+from .._core.storage import fields_of
 from .._runtime.arrays import Data, Floats
 from .._runtime.dask_collections import together_in_memory
 from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows, read_square
-from .hold_out import OPPOSITES, HoldOut, Threshold, hold_out
-from .learner import Learner, route_to_fit, seeded_clone
+from .hold_out import OPPOSITES, HoldOutFit, Threshold, hold_out
+from .learner import Refitter, route_to_fit, seeded_clone
 from .pick_to_learn import Picks, pick_to_learn
 from .scoring import routing_is_enabled
 
@@ -45,6 +47,9 @@ _ADDED_PARAMETERS = {
 }
 # Pick-to-learn's own parameters, with the values that None stands for.
 _PICKING: dict[str, Any] = {"initial_share": 0.7, "margin": 0.0, "max_rounds": 10}
+_POOL = "The rows counted are those of pick-to-learn's pool."
+_HELD_OUT = "The rows counted are those that were held out, and the errors among them are kept."
+_NO_POOL = "its held-out samples were stratified or grouped, or have set its threshold"
 # Fitted state that only some fits have, and that the next fit must therefore remove.
 _PRIVATE_STATE = (
     "_cut",
@@ -56,7 +61,7 @@ _PRIVATE_STATE = (
 )
 
 
-class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
+class CertifiedClassifier(CertifyingWrapper):
     """A wrapper that fits any classifier so that it comes with a proven bound.
 
     There are two methods. **Hold-out**, the default, sets a random share of the samples aside, fits
@@ -251,7 +256,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         random = check_random_state(self.random_state)
         order = random.permutation(len(y))
         template = seeded_clone(self.estimator, random)
-        learner = Learner(template, X, y, is_precomputed, self._inner_params(groups, params))
+        learner = Refitter(template, X, y, is_precomputed, self._inner_params(groups, params))
         with all_or_nothing(self):
             for stale in [key for key in vars(self) if key.endswith("_") or key in _PRIVATE_STATE]:
                 delattr(self, stale)
@@ -356,11 +361,11 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
 
     def _certify(self, questions: Questions) -> None:
         """Derive the certificate from the record. That of a threshold comes from its tests."""
-        record, delta = self._record, float(self.delta)
-        if isinstance(record, PoolRecord):
-            self._adopt_certificate(questions.restate(certify_subject(Subject(self), delta)))
+        subject, delta = Subject(self), float(self.delta)
+        if own := subject.evidence.get(HoldOut):
+            self._adopt_certificate(questions.answer(own.outcomes, delta, self._n_rivals))
         else:
-            self._adopt_certificate(questions.answer(record.outcomes, delta, self._n_rivals))
+            self._adopt_certificate(questions.restate(certify_subject(subject, delta)))
 
     def _adopt_certificate(self, answer: Any) -> None:
         is_report = isinstance(answer, Report)
@@ -376,7 +381,7 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         self._n_rivals = n_rivals
         self._certify(Questions.read(type(self).__name__, self.metric, self.pos_label, False))
 
-    def _adopt_hold_out(self, result: HoldOut, groups: Any) -> None:
+    def _adopt_hold_out(self, result: HoldOutFit, groups: Any) -> None:
         self._adopt(result.fit.model)
         self.training_rows_, self.held_out_rows_ = result.fit.rows, result.held_out
         # Stored state is arrays and built-in types.
@@ -393,30 +398,31 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         self._group_signatures = group_signatures([] if groups is None else np.ravel(groups)[seen])
 
     @property
-    def _record(self) -> PoolRecord | HoldOutRecord:
-        check_is_fitted(self, self._inner_name)
-        if self.method_ == PICK_TO_LEARN:
-            pairs, notes = self._pool_check
-            caveats = tuple(Caveat(*pair) for pair in pairs)
-            return PoolRecord(
-                self.n_pool_,
-                self.n_picked_,
-                self._signatures,
-                caveats,
-                notes,
-                self._n_rivals,
-                self._is_stripped,
-            )
-        caveats = tuple(Caveat(*caveat) for caveat in self._held_out["caveats"])
-        return HoldOutRecord(
-            replace(Outcomes(**self._held_out), caveats=caveats),
-            self._is_stratified,
-            has_threshold=self._threshold is not None,
-            signatures=self._signatures,
-            group_signatures=self._group_signatures,
+    def _fitted(self) -> Fit | None:  # type: ignore[override]
+        if self._inner_name not in vars(self):
+            return None
+        provenance = Provenance(
+            notes=tuple(frozen_notes(self.estimator_.get_params().items())),
             n_rivals=self._n_rivals,
+            signatures=self._signatures,
             is_stripped=self._is_stripped,
         )
+        gaps = FOREIGN_GAPS | {Compression.title: _NO_POOL}
+        return Fit(None, Evidence(provenance, self._evidence_parts(), gaps))
+
+    def _evidence_parts(self) -> tuple[Part, ...]:
+        if self.method_ == PICK_TO_LEARN:
+            caveats, notes = self._pool_check
+            return (_pool(self.n_pool_, self.n_picked_, caveats, (_POOL, *notes)),)
+        caveats = tuple(Caveat(*caveat) for caveat in self._held_out["caveats"])
+        outcomes = replace(Outcomes(**self._held_out), caveats=caveats)
+        has_threshold = self._threshold is not None
+        own = HoldOut(outcomes, self._is_stratified, has_threshold, self._group_signatures)
+        if self._is_stratified or has_threshold or outcomes.groups is not None:
+            return (own,)
+        # Hold-out is pick-to-learn with no round: the held-out samples are the pool.
+        n_errors = int(np.count_nonzero(outcomes.labels != outcomes.predictions))
+        return own, _pool(len(outcomes.labels), n_errors, caveats, (_HELD_OUT, *outcomes.notes))
 
     @property
     def _threshold(self) -> Threshold | None:
@@ -432,14 +438,14 @@ class CertifiedClassifier(SelfCertifying, CertifyingWrapper):
         return validate_data(self, X, accept_sparse="csr", reset=False)[:, self.training_rows_]
 
 
+def _pool(n_pool: int, n_picked: int, caveats: Any, notes: tuple[str, ...]) -> Compression:
+    counts = Counts(n_picked, caveats=tuple(Caveat(*caveat) for caveat in caveats))
+    return Compression(n_samples=n_pool, known_counts=counts, is_own_learner=False, notes=notes)
+
+
 def threshold_of(classifier: CertifiedClassifier) -> Threshold | None:
     """The threshold at which it predicts, if it has one."""
     return classifier._threshold  # noqa: SLF001  (a public name would be a promise to users)
-
-
-def remember_rivals(classifier: CertifiedClassifier, n_rivals: int) -> None:
-    """Make the winner of a search pay for it, in ``certificate_`` and in ``certify``."""
-    classifier._remember_rivals(n_rivals)  # noqa: SLF001  (as above)
 
 
 def _check_target(questions: Questions, n_classes: int, grouped: bool) -> None:

@@ -8,7 +8,7 @@ from sklearn.utils import check_array, get_tags, indexable
 
 from .. import _parameters as rules
 from .._certificates.certificate import from_inside
-from .._estimators.validation import check_square, read_labels
+from .._core.validation import check_square, read_labels
 from .._runtime.arrays import Data, Indices, take_rows
 from .._runtime.dask_collections import together_in_memory
 from .wrapper import Wrapper

@@ -12,14 +12,14 @@ from sklearn.utils.parallel import Parallel, delayed
 from .. import _parameters as rules
 from .._certificates.bound import Bound, find_together, refusal_of_groups
 from .._certificates.certificate import ERROR, format_limit, is_vacuous
-from .._certificates.metrics import group_weights
-from .._certificates.observe import read_groups
+from .._certificates.held_out.metrics import group_weights
+from .._certificates.held_out.observe import read_groups
 from .._certificates.scorers import ALL_BOUNDS, bound_of, bound_test_set, read_scorers
 from .._certificates.subject import Subject
 from .._certificates.table import Table
-from .._certificates.theorem import Finding
-from .._estimators.persistence import Whole
-from .._fitted.provenance import Caveat
+from .._certificates.theorems.theorem import Finding
+from .._core.evidence import Caveat
+from .._core.persistence import Whole
 from .._runtime.arrays import Data, Indices
 from .._runtime.dask_collections import together_in_memory
 from .bounded_fit import fit_for_bounds

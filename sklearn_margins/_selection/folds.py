@@ -8,8 +8,8 @@ import numpy as np
 from scipy.stats import hypergeom
 from sklearn.model_selection import KFold, check_cv
 
-from .._certificates.held_out import FALSE_ALARM
-from .._fitted.provenance import Caveat
+from .._certificates.held_out.leaks import FALSE_ALARM
+from .._core.evidence import Caveat
 from .._runtime.arrays import Data, Indices
 
 Splits = list[tuple[Indices, Indices]]

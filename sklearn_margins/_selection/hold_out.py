@@ -10,16 +10,17 @@ from sklearn.model_selection import StratifiedKFold
 
 from .. import bounds
 from .._certificates.certificate import Certificate
-from .._certificates.held_out_bound import measure
-from .._certificates.metric_certificates import Questions, held_out_certificate
-from .._certificates.metrics import METRICS, find_class
-from .._certificates.observe import GROUPS_ASSUMED, check_of_samples, class_scores, encode
+from .._certificates.held_out.metrics import METRICS, find_class
+from .._certificates.held_out.observe import GROUPS_ASSUMED, check_of_samples, class_scores, encode
+from .._certificates.outcomes import Outcomes
 from .._certificates.parts import holds_frozen_classifier, time_order_caveats
-from .._certificates.subject import Subject, frozen_notes
-from .._fitted.outcomes import Outcomes
-from .._fitted.provenance import Caveat
+from .._certificates.questions import Questions, held_out_certificate
+from .._certificates.steps import frozen_notes
+from .._certificates.subject import Subject
+from .._certificates.theorems.held_out import measure
+from .._core.evidence import Caveat
 from .._runtime.arrays import Floats, Indices
-from .learner import Learner, SubsetFit
+from .learner import Refitter, SubsetFit
 from .threshold import Rounding, plan_thresholds, threshold_for_precision, threshold_for_rate
 
 #: The metrics that can have a target, each with the one that pays for it.
@@ -48,7 +49,7 @@ class Threshold(NamedTuple):
         return np.where(is_above, self.position, 1 - self.position)
 
 
-class HoldOut(NamedTuple):
+class HoldOutFit(NamedTuple):
     fit: SubsetFit
     held_out: Indices
     is_stratified: bool
@@ -59,14 +60,14 @@ class HoldOut(NamedTuple):
 
 
 def hold_out(
-    learner: Learner,
+    learner: Refitter,
     groups: Indices | None,
     questions: Questions,
     target: float | None,
     share: float,
     delta: float,
     random: np.random.RandomState,
-) -> HoldOut:
+) -> HoldOutFit:
     """A frozen classifier is fitted already, so all the samples are held out from it."""
     y, is_frozen = learner.y, isinstance(learner.template, FrozenEstimator)
     names, labels = np.unique(y, return_inverse=True)
@@ -114,7 +115,7 @@ def hold_out(
     if not is_frozen:
         outcomes = replace(outcomes, classes=list(dict.fromkeys([*outcomes.classes, *classes])))
     if target is None:
-        return HoldOut(fit, held_out, is_stratified, outcomes, questions.answer(outcomes, delta))
+        return HoldOutFit(fit, held_out, is_stratified, outcomes, questions.answer(outcomes, delta))
 
     assert position is not None
     if metric.name == "precision":
@@ -126,7 +127,7 @@ def hold_out(
     assert outcomes.scores is not None
     outcomes = replace(outcomes, predictions=threshold.predict(outcomes.scores))
     certificates = _certify_target(metric.name, outcomes, classes[position], target, delta)
-    return HoldOut(
+    return HoldOutFit(
         fit, held_out, is_stratified, outcomes, certificates[0], threshold, certificates[1]
     )
 

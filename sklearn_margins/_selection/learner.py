@@ -19,7 +19,7 @@ SEED_LIMIT = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Learner:
+class Refitter:
     template: Any
     X: Data
     y: Any
@@ -40,7 +40,7 @@ class Learner:
 
 @dataclass(frozen=True)
 class SubsetFit:
-    learner: Learner
+    learner: Refitter
     model: Any
     rows: Indices
 

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._certificates.observe import check_of_samples
+from .._certificates.held_out.observe import check_of_samples
 from .._certificates.parts import holds_frozen_classifier
 from .._certificates.subject import Subject
-from .._fitted.provenance import Caveat
+from .._core.evidence import Caveat
 from .._runtime.arrays import Floats, Indices, Mask
-from .learner import Learner, SubsetFit
+from .learner import Refitter, SubsetFit
 
 
 class Picks(NamedTuple):
@@ -23,7 +23,7 @@ class Picks(NamedTuple):
 
 
 def pick_to_learn(
-    learner: Learner, order: Indices, initial_share: float, margin: float, max_rounds: int
+    learner: Refitter, order: Indices, initial_share: float, margin: float, max_rounds: int
 ) -> Picks:
     """Every fit takes its samples in this ``order``, so none can tell where those left out were."""
     y = learner.y

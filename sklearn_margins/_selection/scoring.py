@@ -57,8 +57,7 @@ def weights_if_accepted(name: str, scorer: Any, weights: Any) -> dict[str, Any]:
     if not routing_is_enabled():
         warn(
             f"The scoring {name}={scorer} does not support sample_weight, so the candidates are "
-            "fitted with the weights and scored without them.",
-            stacklevel=4,
+            "fitted with the weights and scored without them."
         )
     return {}
 

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 from .._certificates.subject import Subject
-from .._estimators.record_holder import install_record
+from .._estimators.base import remember_rivals
 from .._runtime.arrays import Floats, Indices
 from .._runtime.notices import warn
-from .certified import CertifiedClassifier, remember_rivals
 
 
 def parameter_columns(grid: list[dict[str, Any]]) -> dict[str, Any]:
@@ -33,8 +32,7 @@ def scored_folds(name: str, scores: Floats) -> Floats:
         return scores
     warn(
         f"Every candidate scores NaN on {is_blank.sum()} of {scores.shape[1]} folds, so "
-        f"mean_test_{name} leaves those out. If they lack a rare class, use fewer folds.",
-        stacklevel=4,
+        f"mean_test_{name} leaves those out. If they lack a rare class, use fewer folds."
     )
     return scores[:, ~is_blank]
 
@@ -48,7 +46,4 @@ def rank_scores(scores: Floats) -> Indices:
 def mark_winner(winner: Any, n_candidates: int) -> None:
     """Tell one of our classifiers of its rivals, for when ``certify`` is given it alone."""
     subject = Subject(winner, n_candidates)
-    if record := subject.fit_record:
-        install_record(subject.model, record.with_provenance(n_rivals=subject.n_searched))
-    elif isinstance(subject.model, CertifiedClassifier):
-        remember_rivals(subject.model, subject.n_searched)
+    remember_rivals(subject.model, subject.n_searched)

@@ -14,26 +14,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
 from .._certificates.certificate import NOT_CHECKED
-from .._certificates.setup_steps import Seal
 from .._certificates.subject import Subject
 from .._certificates.training_samples import restore
-from .._estimators.classifier import KernelClassifier
-from .._estimators.options import PerceptronOptions
+from .._core.data import read_training_set
+from .._core.evidence import Caveat
+from .._core.margins import Margins
+from .._core.setup import Setup, using_setup
+from .._core.signatures import are_same_rows, row_signatures
+from .._estimators.base import evidence_of, fit_of, install_evidence, install_fit
+from .._estimators.kernel_machine import KernelClassifier
 from .._estimators.perceptron import KernelPerceptronClassifier
-from .._estimators.perceptron_fit import fit_perceptron
-from .._estimators.perceptron_training import AUTO_MISTAKES
-from .._estimators.record_holder import install_record, record_of
-from .._estimators.setup_samples import Setup, using_setup
 from .._estimators.sparsify import GivenLinearClassifier
-from .._estimators.training_set import read_training_set
-from .._fitted.provenance import Caveat
-from .._fitted.signatures import are_same_rows, row_signatures
 from .._kernels import Kernel
 from .._kernels.columns import UsedColumns
+from .._perceptron.run import AUTO_MISTAKES, PerceptronOptions
+from .._perceptron.train import train
 from .._runtime.arrays import Data, count_rows
 from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import require_memory
+from .._runtime.notices import gathering_warnings
 from .._runtime.threads import thread_pool
+from .setup_checks import Seal
 
 # 0.1 of 30 weights is 3.0000000000000004 in float64, and must not be rounded up to 4.
 _SHARE_DIGITS = 9
@@ -127,10 +128,12 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
     if weight_share is None:
         result, caveats = _keep_few_rows(subject.model, rows, y, settings, strategy, setup)
     else:
-        result = _keep_largest_weights(subject.model, rows, y, weight_share, settings, strategy)
+        result = _keep_largest_weights(
+            subject.model, rows, y, weight_share, settings, strategy, setup
+        )
         caveats = []
-    if isinstance(result, KernelClassifier):
-        _pass_on_provenance(subject, result, rows, y, [*caveats, *setup.caveats], setup)
+    if fit_of(result):
+        _pass_on_provenance(subject, result, rows, y, [*caveats, *setup.caveats])
     return _in_place_of_classifier(model, result)
 
 
@@ -138,14 +141,14 @@ def _setup_among(subject: Subject, X: Data, y: Any) -> Setup:
     """The model's setup samples. It knows them by position, so X must be in its old order."""
     if not subject.n_setup:
         return Setup()
-    record, given = subject.record, row_signatures(X)
-    known = record.provenance.signatures
+    provenance, given = subject.provenance, row_signatures(X)
+    known = provenance.signatures
     is_in_order = (
         len(known) == len(given)
-        and np.array_equal(record.classes[record.labels], y)
+        and np.array_equal(provenance.classes[subject.evidence[Margins].labels], y)
         and are_same_rows(known, given).all()
     )
-    return Setup(subject.setup_rows) if is_in_order else Setup(caveats=(_OTHER_ORDER,))
+    return Setup(provenance.setup_rows) if is_in_order else Setup(caveats=(_OTHER_ORDER,))
 
 
 def _keep_few_rows(
@@ -157,27 +160,28 @@ def _keep_few_rows(
     perceptron = KernelPerceptronClassifier(
         **settings, noise=0, order="worst_first", max_iter=-(-n_updates // len(y)), random_state=0
     )
-    options, caveats = PerceptronOptions.of(vars(perceptron)), []
-    with thread_pool(perceptron.n_jobs), using_setup(perceptron, setup):
+    options, caveats = PerceptronOptions.of(perceptron), []
+    # A perceptron that does not converge is simply not used.
+    with thread_pool(perceptron.n_jobs), using_setup(perceptron, setup), gathering_warnings():
         data = read_training_set(perceptron, options, X, y)
-        record = fit_perceptron(options, data, strategy)
+        install_fit(perceptron, train(data, options, strategy))
         # The largest score can be right although no class is separable from all the rest.
         # The differences of the scores then separate each pair.
-        if strategy == "ovr" and len(data.classes) > 2 and not record.converged.all():
-            record, caveats = fit_perceptron(options, data, "ovo"), [_PAIRED]
-    if not record.converged.all() or len(record.model.support) >= size:
+        if strategy == "ovr" and len(data.classes) > 2 and not np.all(perceptron.converged_):
+            install_fit(perceptron, train(data, options, "ovo"))
+            caveats = [_PAIRED]
+    if not np.all(perceptron.converged_) or len(perceptron.support_) >= size:
         return copy.deepcopy(model), [_KEPT]
-    install_record(perceptron, record)
     return perceptron, caveats
 
 
 def _pass_on_provenance(
-    subject: Subject, result: KernelClassifier, X: Data, y: Any, caveats: list[Caveat], setup: Setup
+    subject: Subject, result: KernelClassifier, X: Data, y: Any, caveats: list[Caveat]
 ) -> None:
     """Tell the result what its bounds must know of the model that it was made from."""
     # As plain caveats, since the result alone is no longer behind any scaler.
     caveats, notes = [Caveat(*each) for each in (*subject.caveats, *caveats)], list(subject.notes)
-    gap = subject.record.provenance.signature_gap if subject.has_record else ""
+    gap = subject.provenance.signature_gap
     is_training_set = _are_training_rows(subject.model, X, y)
     if is_training_set is None:
         notes.append(_UNKNOWN_ROWS)
@@ -185,23 +189,23 @@ def _pass_on_provenance(
         caveats.append(_OTHER_ROWS)
     if not is_training_set:
         gap = "the model given to sparsify may have learnt from other rows"
-    record = record_of(result).with_provenance(
+    own = evidence_of(result)
+    evidence = own.with_provenance(
         samples=None,  # the result is meant to be small
         notes=tuple(notes),
         n_candidates=subject.n_candidates,
         n_rivals=1,
-        gamma_share=min(subject.gamma_share, record_of(result).provenance.gamma_share),
+        gamma_share=min(subject.provenance.gamma_share, own.provenance.gamma_share),
         signature_gap=gap,
-        setup_rows=setup.rows,
     )
-    install_record(result, record.with_caveats(*caveats))
+    install_evidence(result, evidence.with_caveats(*caveats))
 
 
 def _are_training_rows(model: Any, X: Data, y: Any) -> bool | None:
     """Whether these are all of them, with their labels. None if the model cannot tell."""
     given = row_signatures(X)
-    if isinstance(model, KernelClassifier):
-        known, labels = record_of(model).provenance.signatures, record_of(model).labels
+    if (fit := fit_of(model)) and (margins := fit.evidence.get(Margins)):
+        known, labels = fit.evidence.provenance.signatures, margins.labels
         if not len(known) == len(labels) == len(given):
             return False
         own_labels = np.searchsorted(model.classes_, y)
@@ -238,8 +242,8 @@ def _in_place_of_classifier(estimator: Any, result: Any) -> Any:
 def _describe(model: Any) -> tuple[dict[str, Any], str]:
     """The perceptron's parameters for the model's feature space, and its multiclass strategy."""
     settings = {"fit_intercept": bool(getattr(model, "fit_intercept", True))}
-    if isinstance(model, KernelClassifier):
-        fitted = record_of(model).model
+    if (fit := fit_of(model)) and (margins := fit.evidence.get(Margins)):
+        fitted = margins.model
         kernel, strategy = fitted.kernel, fitted.scheme.strategy
         settings = {
             "fit_intercept": fitted.fit_intercept,
@@ -279,7 +283,7 @@ def _count_errors(model: Any, X: Data, y: Any) -> int:
 
 
 def _keep_largest_weights(
-    model: Any, X: Data, y: Any, share: float, settings: dict[str, Any], strategy: str
+    model: Any, X: Data, y: Any, share: float, settings: dict[str, Any], strategy: str, setup: Setup
 ) -> GivenLinearClassifier:
     if not hasattr(model, "coef_"):
         raise ValueError(
@@ -295,7 +299,9 @@ def _keep_largest_weights(
         multi_class=strategy,
         normalize_kernel=settings["normalize_kernel"],
         fit_intercept=settings["fit_intercept"],
-    ).fit(X, y)
+    )
+    with using_setup(result, setup):
+        result.fit(X, y)
     if n_errors := _count_errors(result, X, y):
         raise ValueError(
             f"With its {n_kept} largest weights of {coef.shape[1]}, the model makes {n_errors} "

@@ -1,27 +1,27 @@
 """One fold and one gamma of ``MaxMarginSVCCV``: its values of C are fitted and scored together."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from .._estimators.assembly import Assembly
-from .._estimators.options import SvcOptions
-from .._estimators.setup_samples import Setup, using_setup
+from .._core.assembly import Assembly
+from .._core.data import read_training_set
+from .._core.evidence import Caveat, Evidence, Fit
+from .._core.setup import Setup, using_setup
 from .._estimators.svc import MaxMarginSVC
-from .._estimators.svc_batches import is_mostly_overhead
-from .._estimators.svc_fit import SvcFit, SvcSolutions, assemble_svc, fit_svc, make_job
-from .._estimators.svc_training import SvcOutcome, share_cache, train_along
-from .._estimators.svm_training import Grams
-from .._estimators.training_set import TrainingSet, read_training_set
-from .._fitted.provenance import Caveat
-from .._fitted.svm_record import SvmRecord
 from .._kernels import Gram, Kernel, Points, RowWeights, share_of_delta
-from .._multiclass import BinaryProblem
 from .._runtime.arrays import Data, Floats, Indices, spans, take_rows
-from .._runtime.threads import parallel_map
-from .._solvers.svm.classification import spread_of
+from .._runtime.memory import MEGABYTE
+from .._runtime.notices import gathering_warnings, warn
+from .._svm.classifier.solutions import Solutions
+from .._svm.classifier.train import Training, train
+from .._svm.options import SvcOptions
+from .._svm.solver import Accuracy, KernelMatrix
 from .learner import cut_params
 from .scoring import apply_scorers
 
@@ -44,9 +44,9 @@ class FoldModel(MaxMarginSVC):
 
     _held_out: _HeldOutValues | None = None
 
-    def become(self, fit: SvcFit, data: TrainingSet, held_out: _HeldOutValues | None) -> None:
-        self._adopt_fit(fit, data)
-        self.C, self._held_out = fit.record.prices.Cs[0], held_out
+    def become(self, fit: Fit, held_out: _HeldOutValues | None) -> None:
+        self._adopt(fit)
+        self.C, self._held_out = np.ravel(self.C_)[0], held_out
 
     def predict_proba(self, X: Data) -> Floats:
         raise ValueError(
@@ -66,7 +66,9 @@ class FoldModel(MaxMarginSVC):
         return reduce(self._held_out.values.copy())
 
 
-class Cell(NamedTuple):
+class Trial(NamedTuple):
+    """One fold with one gamma."""
+
     train: Indices
     test: Indices
     gamma: float | str
@@ -74,7 +76,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """What all the cells share."""
+    """What all the trials share."""
 
     X: Data
     y: Any
@@ -87,27 +89,26 @@ class Search:
     caveats: tuple[Caveat, ...]  #: what the folds say of the samples
     #: Whether the gammas were read from samples that the bounds count.
     has_read_gammas: bool
-    #: The Grams over all samples or, if they depend on gamma, the points to make them from.
-    shared: Grams | Points
+    #: The matrix of all the samples or, if that depends on gamma, the points to make it from.
+    shared: KernelMatrix | Points
     cache_bytes: float
     setup: Setup
 
-    def grams(self, kernel: Kernel) -> Grams:
-        if isinstance(self.shared, Grams):
+    def matrix(self, kernel: Kernel) -> KernelMatrix:
+        if isinstance(self.shared, KernelMatrix):
             return self.shared
-        return Grams.build(kernel, self.X, self.params["fit_intercept"], 0, self.shared)
+        return KernelMatrix(kernel, self.X, points=self.shared)
 
     def rows(self, rows: Indices, train: Indices) -> tuple[Data, Any, Floats | None]:
         is_precomputed = Kernel(self.params["kernel"]).is_precomputed
         X = self.X[np.ix_(rows, train)] if is_precomputed else take_rows(self.X, rows)
         return X, self.y[rows], None if self.sample_weight is None else self.sample_weight[rows]
 
-    def marked(self, record: SvmRecord) -> SvmRecord:
-        """A candidate's record, with what the search does to its bounds."""
+    def marked(self, gamma: float, evidence: Evidence) -> Evidence:
+        """A candidate's evidence, with what the search does to its bounds."""
         if self.has_read_gammas:
-            share = share_of_delta(record.model.kernel.gamma, record.n_features)
-            record = record.with_provenance(gamma_share=share)
-        return record.with_caveats(*self.caveats)
+            evidence = evidence.with_provenance(gamma_share=share_of_delta(gamma, self.X.shape[1]))
+        return evidence.with_caveats(*self.caveats)
 
     def score_params_of(self, rows: Indices) -> dict[str, dict[str, Any]]:
         return {
@@ -116,44 +117,40 @@ class Search:
         }
 
 
-def score_cell(search: Search, cell: Cell) -> tuple[list[dict[str, float]], set[str]]:
-    """The scores for each C, and the warnings that the fits call for."""
-    fold = _Fold(search, cell)
-    scores = [
-        score
-        for batch in spans(len(search.Cs), fold.batch_size)
-        for score in fold.score(search.Cs[batch])
-    ]
-    return scores, fold.complaints
+def score_trial(search: Search, trial: Trial) -> list[dict[str, float]]:
+    """The scores for each C."""
+    fold = _Fold(search, trial)
+    paths = spans(len(search.Cs), fold.longest_path)
+    return [score for path in paths for score in fold.score(search.Cs[path])]
 
 
 class _Fold:
-    """Fits and scores candidates in batches, each as large as the cell's cache allows."""
+    """Fits and scores candidates along paths of C, each as long as the trial's cache allows."""
 
-    def __init__(self, search: Search, cell: Cell) -> None:
-        self.search, self.cell = search, cell
-        self.model = FoldModel(gamma=cell.gamma, **search.params)
-        self.options = options = SvcOptions.of(vars(self.model))
-        with using_setup(self.model, search.setup.among(cell.train)):
-            data = read_training_set(self.model, options, *search.rows(cell.train, cell.train))
-        self.assembly = Assembly.split(options, data, options.multi_class)
-        self.scheme, self.problems = self.assembly.scheme, self.assembly.problems
-        self.kernel = data.resolve(options.unresolved_kernel, cell.gamma)
-        self.everyone, self.used = search.grams(self.kernel), cell.train[data.rows]
-        cache_bytes, self.at_once = share_cache(search.cache_bytes, self.problems)
-        self.job = make_job(options, data, self.everyone.restrict(self.used), cache_bytes)
-        self.X_test, self.y_test, _ = search.rows(cell.test, cell.train)
-        self.score_params = search.score_params_of(cell.test)
-        self.complaints: set[str] = set()
-        self.is_small = self.kernel.has_formula and is_mostly_overhead(options, self.assembly)
+    def __init__(self, search: Search, trial: Trial) -> None:
+        self.search, self.trial = search, trial
+        self.model = FoldModel(gamma=trial.gamma, **search.params)
+        self.options = options = SvcOptions.of(self.model)
+        with using_setup(self.model, search.setup.among(trial.train)):
+            data = read_training_set(self.model, options, *search.rows(trial.train, trial.train))
+        assembly = Assembly.split(options, data, options.multi_class)
+        kernel, self.scheme = data.resolve(options.unresolved_kernel, trial.gamma), assembly.scheme
+        self.everyone, self.used = search.matrix(kernel), trial.train[data.rows]
+        self.training = Training(
+            assembly,
+            replace(options, cache_size=search.cache_bytes / MEGABYTE),
+            self.everyone.restrict(self.used, data.X),
+        )
+        self.X_test, self.y_test, _ = search.rows(trial.test, trial.train)
+        self.score_params = search.score_params_of(trial.test)
 
         # A linear model's w is cheaper, and more exact, than its expansion. With many classes
         # the held-out values may be too many to hold, and a model then predicts in chunks.
-        value_bytes = 8 * len(cell.test) * len(self.problems)
+        value_bytes = 8 * len(trial.test) * self.scheme.n_problems
         spare_bytes = search.cache_bytes - _COPIES_WHILE_SCORING * value_bytes
-        self.shares_values = not self.kernel.is_linear and value_bytes <= spare_bytes
+        self.shares_values = not kernel.is_linear and value_bytes <= spare_bytes
         each = 8 * _FLOATS_PER_SLOT * len(self.used) * self.scheme.n_slots
-        self.batch_size = int(
+        self.longest_path = int(
             spare_bytes // (each + value_bytes)
             if self.shares_values
             else search.cache_bytes // each
@@ -161,97 +158,73 @@ class _Fold:
 
     def score(self, Cs: list[float]) -> list[dict[str, float]]:
         # Where a limit stops a fit depends on where it started, so a path of fits will not do.
-        if self.options.max_iter != -1 or self.is_small:
-            return [self._score_fit(self._plain_fit(C), None) for C in Cs]
-        paths = parallel_map(
-            lambda problem: train_along(self.job, problem, Cs, self.search.checked),
-            self.problems,
-            self.at_once,
-        )
-        candidates = [list(outcomes) for outcomes in zip(*paths, strict=True)]
-        values = self._held_out_values(candidates) if self.shares_values else [None] * len(Cs)
-        return [self._score_outcomes(*each) for each in zip(candidates, values, strict=True)]
+        if self.options.max_iter != -1:
+            return [self._score(C, None, None) for C in Cs]
+        accuracy = Accuracy.POLISHED if self.search.checked else Accuracy.ESTIMATED
+        path = self.training.solve(Cs, accuracy=accuracy, with_spreads=True)
+        values = self._held_out_values(path) if self.shares_values else [None] * len(Cs)
+        return [self._score(*each) for each in zip(Cs, path, values, strict=True)]
 
-    def _score_outcomes(
-        self, outcomes: list[SvcOutcome], values: Floats | None
+    def _score(
+        self, C: float, solutions: Solutions | None, values: Floats | None
     ) -> dict[str, float]:
-        solutions, grams = SvcSolutions(self.assembly), self.job.grams
-        for number, (problem, outcome) in enumerate(zip(self.problems, outcomes, strict=True)):
-            solutions.add(number, problem, outcome)
-        fit = assemble_svc(self.options, solutions, self.kernel, grams.float64, layout=grams.layout)
-        # Where f is so flat that tol leaves it open, the solver's path decides. Only a plain fit
-        # then gives the model that GridSearchCV would score.
-        if not fit.warning and self.options.tol > _HARMLESS_SHARE * self._least_spread(outcomes):
-            return self._score_fit(self._plain_fit(fit.record.prices.Cs[0]), None)
-        return self._score_fit(fit, values)
-
-    def _plain_fit(self, C: float) -> SvcFit:
-        return fit_svc(replace(self.options, C=C), self.assembly.data, None, MaxMarginSVC.__name__)
-
-    def _score_fit(self, fit: SvcFit, values: Floats | None) -> dict[str, float]:
         """``values`` are problems × held-out samples, without the intercepts, if they are known."""
-        if fit.warning:
-            self.complaints.add(fit.warning)
-        record, held_out = self.search.marked(fit.record), None
+        with gathering_warnings() as notices:
+            if solutions is None or self._depends_on_path(solutions):
+                fit, values = train(self.training.assembly.data, replace(self.options, C=C)), None
+            else:
+                fit = self.training.finish(solutions, for_bounds=self.search.checked)
+        for message, category in notices:
+            warn(
+                f"In the search: {message}" if category is ConvergenceWarning else message, category
+            )
+        held_out = None
         if values is not None:
-            held_out = _HeldOutValues(self.X_test, values.T + record.model.intercepts)
-        self.model.become(fit._replace(record=record), self.assembly.data, held_out)
+            held_out = _HeldOutValues(self.X_test, values.T + fit.model.intercepts)
+        evidence = self.search.marked(fit.model.kernel.gamma, fit.evidence)
+        self.model.become(fit._replace(evidence=evidence), held_out)
         scorers = self.search.scorers
         return apply_scorers(scorers, self.model, self.X_test, self.y_test, self.score_params)
 
-    def _least_spread(self, outcomes: list[SvcOutcome]) -> float:
-        return min(
-            (
-                spread_of(outcome.solution.scores, problem.signs, np.empty(len(problem.rows)))
-                for problem, outcome in zip(self.problems, outcomes, strict=True)
-                if problem.only_sign is None
-            ),
-            default=np.inf,
-        )
+    def _depends_on_path(self, solutions: Solutions) -> bool:
+        """If f is so flat that tol leaves it open, only a plain fit gives ``GridSearchCV``'s model."""
+        return solutions.have_converged and self.options.tol > _harmless_error(solutions)
 
-    def _held_out_values(self, candidates: list[list[SvcOutcome]]) -> list[Any]:
+    def _held_out_values(self, path: list[Solutions]) -> list[Any]:
         """Problems × held-out samples for each candidate, from one pass for each precision."""
-        float64, float32, _ = self.everyone
-        grams = [float32 if self._float32_will_do(each) else float64 for each in candidates]
-        values: list[Any] = [None] * len(candidates)
+        float64, float32, _ = self.everyone.grams
+        grams = [float32 if self._float32_will_do(each) else float64 for each in path]
+        values: list[Any] = [None] * len(path)
         for gram in (float32, float64):
-            if gram and (places := [place for place, own in enumerate(grams) if own is gram]):
-                found = self._combine(gram, [candidates[place] for place in places])
-                for place, own in zip(places, found, strict=True):
-                    values[place] = own
+            if gram and (chosen := [index for index, own in enumerate(grams) if own is gram]):
+                found = self._combine(gram, [path[index] for index in chosen])
+                for index, own in zip(chosen, found, strict=True):
+                    values[index] = own
         return values
 
-    def _float32_will_do(self, outcomes: list[SvcOutcome]) -> bool:
+    def _float32_will_do(self, solutions: Solutions) -> bool:
         """The errors of a sum's terms are independent, so they add in squares."""
-        if self.search.checked or self.everyone.float32 is None:
+        float32 = self.everyone.grams.float32
+        if self.search.checked or float32 is None:
             return False
-        by_row, by_column = self.everyone.float32.rounding()
-        by_row = by_row[self.used]
-        largest = max(
-            np.linalg.norm(outcome.solution.coefficients * by_row[problem.rows])
-            for problem, outcome in zip(self.problems, outcomes, strict=True)
-        )
-        error = largest * by_column[self.cell.test].max()
-        return bool(error <= _HARMLESS_SHARE * self._least_spread(outcomes))
+        by_row, by_column = float32.rounding()
+        squares = np.square(solutions.coefficients * by_row[self.used, None])
+        largest = math.sqrt(np.bincount(self._numbers.ravel(), squares.ravel()).max())
+        return bool(largest * by_column[self.trial.test].max() <= _harmless_error(solutions))
 
-    def _combine(self, gram: Gram, candidates: list[list[SvcOutcome]]) -> Floats:
-        table, outputs = _coefficient_table(
-            len(self.used), self.scheme.n_slots, self.problems, candidates
-        )
-        support, n_problems = np.flatnonzero(table.any(axis=1)), len(self.problems)
-        weights = RowWeights.of(table[support], outputs[support], len(candidates) * n_problems)
-        values = gram.combine(self.used[support], weights, self.cell.test)
-        return values.reshape(len(candidates), n_problems, -1)
+    def _combine(self, gram: Gram, path: list[Solutions]) -> Floats:
+        n_problems, table = self.scheme.n_problems, np.hstack([each.coefficients for each in path])
+        support = np.flatnonzero(table.any(axis=1))
+        outputs = np.hstack([self._numbers[support] + n * n_problems for n in range(len(path))])
+        weights = RowWeights.of(table[support], outputs, len(path) * n_problems)
+        values = gram.combine(self.used[support], weights, self.trial.test)
+        return values.reshape(len(path), n_problems, -1)
+
+    @cached_property
+    def _numbers(self) -> Indices:
+        """The problem that each slot of the tables stands for."""
+        return self.scheme.problem_numbers(self.training.assembly.data.labels)
 
 
-def _coefficient_table(
-    n_rows: int, n_slots: int, problems: list[BinaryProblem], candidates: list[list[SvcOutcome]]
-) -> tuple[Floats, Indices]:
-    """Each sample's coefficients for every candidate, and the output that each is for."""
-    shape = (n_rows, len(candidates), n_slots)
-    table, outputs = np.zeros(shape), np.zeros(shape, np.int64)
-    for position, outcomes in enumerate(candidates):
-        for number, (problem, outcome) in enumerate(zip(problems, outcomes, strict=True)):
-            table[problem.rows, position, problem.slots] = outcome.solution.coefficients
-            outputs[problem.rows, position, problem.slots] = position * len(problems) + number
-    return table.reshape(n_rows, -1), outputs.reshape(n_rows, -1)
+def _harmless_error(solutions: Solutions) -> float:
+    return _HARMLESS_SHARE * float(solutions.figures["spread"].min())

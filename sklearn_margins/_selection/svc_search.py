@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils import column_or_1d
 from sklearn.utils.metadata_routing import (
@@ -20,27 +19,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters as rules
 from .._certificates.parts import time_order_caveats
-from .._certificates.subject import PresetSearch
-from .._certificates.warn_once import without_repeats
-from .._estimators.machine import GAMMA
-from .._estimators.options import SvcOptions
-from .._estimators.persistence import all_or_nothing
-from .._estimators.record_holder import install_record, record_of
-from .._estimators.setup_samples import using_setup
+from .._core.data import TrainingSet, read_training_set, read_weights
+from .._core.evidence import Caveat
+from .._core.persistence import all_or_nothing
+from .._core.setup import using_setup
+from .._core.validation import read_samples
+from .._estimators.base import Traits, evidence_of, install_evidence
 from .._estimators.svc import SVC_RULES, MaxMarginSVC
-from .._estimators.svm_training import PENALTY, Grams
-from .._estimators.training_set import TrainingSet, read_training_set
-from .._estimators.validation import read_samples
-from .._estimators.weighted_samples import read_weights
-from .._fitted.provenance import Caveat
 from .._kernels import Kernel, shared_points
 from .._runtime.arrays import Data, Floats
 from .._runtime.cluster import distribute
 from .._runtime.dask_collections import together_in_memory
-from .._runtime.memory import as_bytes
-from .._runtime.notices import warn
+from .._runtime.memory import as_bytes, share_cache
 from .._runtime.progress import Progress
 from .._runtime.threads import thread_pool
+from .._svm.options import SvcOptions
+from .._svm.solver import KernelMatrix
+from .grid import C_grid, gamma_grid
 from .scoring import (
     ONLY_SCORE,
     apply_scorers,
@@ -52,18 +47,20 @@ from .scoring import (
     weights_if_accepted,
 )
 from .search_results import mark_winner, parameter_columns, rank_scores, scored_folds
-from .svc_folds import Cell, Search, score_cell
+from .svc_folds import Search, Trial, score_trial
 from .wrapper import Wrapper
 
 _SEARCH_ONLY = ("Cs", "gammas", "cv", "scoring", "refit")
 _SCORER = "scorer_"  # before a scorer's name in the router, where "splitter" is taken
+# A trial's cache is ample if it holds half of the kernel matrix in float32.
+_AMPLE_BYTES_PER_ENTRY = 2
 _GROUPED = Caveat(
     "The training samples come in groups, so they are not independent draws.",
     "Hold out whole groups, and pass them to certify as X, y and groups.",
 )
 
 
-class MaxMarginSVCCV(PresetSearch, Wrapper):
+class MaxMarginSVCCV(Wrapper):
     """:class:`MaxMarginSVC` with ``C`` and ``gamma`` chosen by cross-validation.
 
     It gives the scores that ``GridSearchCV`` would, to within the solver's tolerance, in much less
@@ -131,6 +128,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
     """
 
     _inner_name = "best_estimator_"
+    _traits = Traits(is_preset_search=True, takes_setup=True)
     # The splitter asks for groups, if it needs them.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
@@ -213,7 +211,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         if routing_is_enabled() and self._own_request("fit") is False:
             sample_weight = None
         with all_or_nothing(self), thread_pool(self.n_jobs):
-            options = SvcOptions.of(vars(MaxMarginSVC(**fixed)))
+            options = SvcOptions.of(MaxMarginSVC(**fixed))
             data = read_training_set(self, options, X, y, sample_weight)
             kernel = options.unresolved_kernel
             Cs, gammas = self._grid(data, kernel)
@@ -252,7 +250,7 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
                 best = MaxMarginSVC(**fixed, **self.best_params_)
                 with using_setup(best, data.setup):
                     best.fit(X, y, sample_weight)
-                install_record(best, search.marked(record_of(best)))
+                install_evidence(best, search.marked(best.gamma_, evidence_of(best)))
                 mark_winner(best, len(Cs) * len(gammas))
                 self.best_estimator_, self.n_iter_ = best, best.n_iter_
         return self
@@ -353,13 +351,13 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         return Cs, gamma_grid(self.gammas, lambda: data.resolve(kernel, "scale").gamma)
 
     def _share_kernel(self, kernel: Kernel, X: Data) -> tuple[Any, float]:
-        """What the Grams of all cells are made from, and the bytes of cache that it leaves."""
+        """What the matrices of all trials are made from, and the bytes of cache that it leaves."""
         cache_bytes = as_bytes(self.cache_size)
         if kernel.uses_gamma:
             points, taken = shared_points(kernel, X, cache_bytes)
             return points, cache_bytes - taken
-        grams = Grams.build(kernel, X, self.fit_intercept, cache_bytes)
-        return grams, cache_bytes - grams.float64.n_bytes
+        matrix = KernelMatrix(kernel, X, cache_bytes, bool(self.fit_intercept))
+        return matrix, cache_bytes - matrix.grams.float64.n_bytes
 
     def _score_grid(
         self, search: Search, Cs: list[Any], gammas: list[Any], splits: list[Any]
@@ -367,25 +365,23 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
         """For each score, a candidates × folds array."""
         everyone = np.arange(len(search.y))
         splits = [(everyone[train], everyone[test]) for train, test in splits]
-        cells = [
-            Cell(train, test, "auto" if gamma is None else gamma)
+        trials = [
+            Trial(train, test, "auto" if gamma is None else gamma)
             for gamma in gammas
             for train, test in splits
         ]
-        at_once = int(np.clip(search.cache_bytes // (2 * len(everyone) ** 2), 2, len(cells) + 1))
-        search = replace(search, cache_bytes=search.cache_bytes / at_once)
-        with Progress(type(self).__name__, len(cells), self.verbose) as progress, without_repeats():
-            results = distribute(score_cell, search, cells, at_once, progress.report)
-        for message in sorted(set().union(*(messages for _, messages in results))):
-            warn(f"In the search: {message}", ConvergenceWarning, stacklevel=3)
-
-        by_cell = [scores for scores, _ in results]
+        ample = _AMPLE_BYTES_PER_ENTRY * len(everyone) ** 2
+        cache_bytes, at_once = share_cache(search.cache_bytes, ample, len(trials))
+        search = replace(search, cache_bytes=cache_bytes)
+        with Progress(type(self).__name__, len(trials), self.verbose) as progress:
+            by_trial = distribute(score_trial, search, trials, at_once, progress.report)
         places = [search.Cs.index(float(C)) for C in Cs]
         return {
             name: np.reshape(
-                [[scores[place][name] for scores in by_cell] for place in places], (-1, len(splits))
+                [[scores[place][name] for scores in by_trial] for place in places],
+                (-1, len(splits)),
             )
-            for name in by_cell[0][0]
+            for name in by_trial[0][0]
         }
 
     def _record_results(self, Cs: list[Any], gammas: list[Any], scores: dict[str, Floats]) -> None:
@@ -422,22 +418,3 @@ class MaxMarginSVCCV(PresetSearch, Wrapper):
 def fixed_parameters(search: MaxMarginSVCCV) -> dict[str, Any]:
     """The parameters that all the candidates share."""
     return {k: v for k, v in search.get_params(deep=False).items() if k not in _SEARCH_ONLY}
-
-
-def C_grid(Cs: Any) -> list[Any]:
-    return _values("Cs", Cs, PENALTY, lambda n: np.logspace(-1, 3, n) if n > 1 else np.ones(1))
-
-
-def gamma_grid(gammas: Any, scale: Callable[[], float]) -> list[Any]:
-    """``scale`` gives the value of gamma="scale", and is called only if that is needed."""
-    # Powers of 2 leave the bits of gamma as they are, so the bounds can pay for each value.
-    return _values("gammas", gammas, GAMMA, lambda n: np.ldexp(scale(), np.arange(1 - n, n, 2)))
-
-
-def _values(name: str, given: Any, rule: rules.Rule, spaced: Callable[[int], Floats]) -> list[Any]:
-    sequence = rules.Rule(
-        f"a non-empty sequence, each item {rule.description}",
-        lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(rule.allows, value)),
-    )
-    rules.check_value("MaxMarginSVCCV", name, given, rules.integer(1) | sequence)
-    return list(spaced(int(given)).tolist() if isinstance(given, Integral) else given)

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.stats import binom
 
 from .. import bounds
-from .._certificates.metrics import Trials, precision_trials
+from .._certificates.held_out.metrics import Trials, precision_trials
 from .._runtime.arrays import Floats, Indices, Mask
 
 # A score is allowed to move by this share of the scores' spread, or of its own size if that is

@@ -2,17 +2,16 @@
 
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.persistence import VersionedState
-from .._estimators.routing import RequestsWeights
+from .._estimators.base import Estimator, RequestsWeights
 from .._runtime.arrays import Data
 from .._runtime.dask_collections import together_in_memory
 
 
-class Wrapper(VersionedState, RequestsWeights, ClassifierMixin, BaseEstimator):
+class Wrapper(ClassifierMixin, RequestsWeights, Estimator):
     """It predicts with the fitted classifier that it keeps under the name ``_inner_name``."""
 
     _inner_name: ClassVar[str]

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from .._fitted.classifier import FittedClassifier
-from .._multiclass import Scheme
-from .._solvers.bayes_point.calibration import as_columns
-from .._solvers.svm.classification.platt import LEAST_CLASS_SHARE, LEAST_PAIR_PROBABILITY
+from .._core.model import FittedClassifier
+from .._core.multiclass import LEAST_CLASS_SHARE, LEAST_PAIR_PROBABILITY, Scheme, class_logits
 from ._graph import Value
 
 
@@ -55,7 +53,7 @@ def _sigmoid_probabilities(model: FittedClassifier, values: Value) -> Value:
 
 def _softmax_probabilities(model: FittedClassifier, log_odds: Value) -> Value:
     if model.scheme.n_classes == 2:
-        log_odds = log_odds * as_columns(np.ones((1, 1)))
+        log_odds = log_odds * class_logits(np.ones((1, 1)))
     return (log_odds + np.where(model.present, 0.0, -np.inf)).apply("Softmax", axis=1)
 
 

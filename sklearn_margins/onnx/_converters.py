@@ -13,9 +13,8 @@ from skl2onnx.common.data_types import (
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.multiclass import OneVsRestClassifier
 
-from .._estimators.bayes_point import BayesPointClassifier
-from .._estimators.record_holder import record_of
-from .._fitted.classifier import FittedClassifier
+from .._core.model import FittedClassifier
+from .._estimators.base import model_of
 from .._selection.hold_out import Threshold
 from . import _classes as classes
 from ._functions import check_convertible, function_values
@@ -37,10 +36,9 @@ class Classifier(Adapter):
 
     def __init__(self, estimator: Any, threshold: Threshold | None = None) -> None:
         self.estimator, self.threshold = estimator, threshold
-        self.model: FittedClassifier = record_of(estimator).model
+        self.model: FittedClassifier = model_of(estimator)
         self.classes_ = estimator.classes_
-        is_bayesian = isinstance(estimator, BayesPointClassifier)
-        self.has_probabilities = is_bayesian or self.model.sigmoids is not None
+        self.has_probabilities = self.model.has_probabilities
         shape = getattr(estimator, "decision_function_shape", None)
         self.scores_pairs = shape == "ovo" and self.model.scheme.pairwise
 
@@ -158,7 +156,7 @@ def _new_graph(scope: Any, container: Any) -> Graph:
 
 
 def _values(graph: Graph, inputs: list[Any], estimator: Any) -> Value:
-    model = record_of(estimator).model
+    model = model_of(estimator)
     check_convertible(model)
     first, *others = (Value(graph, each.full_name).apply("Cast", to=DOUBLE) for each in inputs)
     return function_values(model, first.beside(*others) if others else first)

@@ -5,17 +5,18 @@ ONNX's own SVM operators know four kernels and compute in float32, so they are n
 
 import math
 from collections.abc import Callable
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._fitted.classifier import FittedClassifier, FittedVote
-from .._fitted.model import FittedModel
+from .._core.model import FittedClassifier, FittedModel
 from .._kernels import Kernel, families, formulas
 from .._kernels.source import unit_scales
+from .._perceptron.history import ROUNDING
+from .._perceptron.vote import FittedVote
 from .._runtime.arrays import Floats
-from .._solvers.perceptron.history import ROUNDING
 from ._graph import Graph, Value
 
 # Past this γ‖x‖², expanding ‖x − z‖² into products would cost the RBF kernel its tenth digit.
@@ -41,16 +42,15 @@ def function_values(model: FittedModel, X: Value) -> Value:
     return _values(model, X) + (X * 0.0).sum()
 
 
-def _values(model: FittedModel, X: Value) -> Value:
-    if isinstance(model, FittedVote):
-        return _votes(model, _kernel_values(model, X))
+@singledispatch
+def _values(model: Any, X: Value) -> Value:
     if model.kernel.is_linear:
         values = X @ _dense(X.graph, model.expansion.coef).T
         if model.kernel.is_normalized:
             values = values * _unit_scales(model.kernel, X)
     elif not len(model.support):
         values = X.sum() * np.zeros(len(model.intercepts))
-    elif isinstance(model, FittedClassifier) and model.scheme.pairwise:
+    elif model.is_pairwise:
         values = _sums_by_pair(model, _kernel_values(model, X))
     else:
         values = _kernel_values(model, X) @ model.dense_dual_coef.T
@@ -72,9 +72,10 @@ def _sums_by_pair(model: FittedClassifier, K: Value) -> Value:
     return slots.take(width * first + second - 1) + slots.take(width * second + first)
 
 
-def _votes(model: FittedVote, K: Value) -> Value:
+@_values.register
+def _votes(model: FittedVote, X: Value) -> Value:
     """As ``count_votes``: each iterate's sign, weighted by the steps that it lived."""
-    K, votes = K + float(model.fit_intercept), []
+    K, votes = _kernel_values(model, X) + float(model.fit_intercept), []
     for history in model.voters:
         if not len(history.rows):
             votes.append(K.take([0]) * 0.0)

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import svm
 from .._certificates.subject import Subject
+from .._core.margins import Margins
 from .._estimators.bayes_point import BayesPointClassifier
 from .._estimators.perceptron import KernelPerceptronClassifier
 from .._estimators.svc import MaxMarginSVC
@@ -152,7 +153,7 @@ def _parse_certified(scope: Any, model: Any, inputs: Any, custom_parsers: Any = 
         inputs = _take_columns(scope, inputs[0], model.training_rows_)
     if (threshold := threshold_of(model)) is not None:
         subject = Subject(last)
-        if not subject.has_record:
+        if not subject.evidence.get(Margins):
             raise ValueError(
                 f"The certified threshold is on the scores of a {type(subject.model).__name__}, "
                 "which skl2onnx may round or rescale. Convert estimator_ instead, and compare its "

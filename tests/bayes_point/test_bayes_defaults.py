@@ -17,10 +17,11 @@ from sklearn.svm import SVC
 from sklearn.utils import compute_sample_weight
 
 from sklearn_margins import BayesPointClassifier, bound_gibbs, bound_pac_bayes, certify
-from sklearn_margins._estimators import bayes_point_choice
+from sklearn_margins._bayes_point import choice as bayes_point_choice
+from sklearn_margins._bayes_point import ensemble as perceptrons
+from sklearn_margins._bayes_point.ep.low_rank import factorise
+from sklearn_margins._bayes_point.posterior import FittedPosterior
 from sklearn_margins._runtime import memory
-from sklearn_margins._solvers.bayes_point import perceptrons
-from sklearn_margins._solvers.bayes_point.low_rank import factorise
 from sklearn_margins.exceptions import NotSeparableError
 
 N = 300  # training rows; the rest are for testing
@@ -118,7 +119,7 @@ def test_class_weights_multiply_the_probabilities_and_leave_the_noise(costs):
     assert_allclose(weighted.decision_function(X[:9]), unweighted.decision_function(X[:9]) + shift)
     signs = 2.0 * (y[:N] == model.classes_[-1]) - 1
     values = model.decision_function(X[:N]).reshape(N, -1)[:, -1]
-    assert_allclose(model._record.problems()[-1].scores, signs * values, atol=1e-8)
+    assert_allclose(model._margins.problems()[-1].scores, signs * values, atol=1e-8)
 
 
 def test_class_weights_add_no_intercept_and_no_error_where_none_is_allowed():
@@ -159,7 +160,7 @@ def test_ep_on_enough_pivots_is_ep_on_the_whole_matrix(switch, kernel):
     assert_allclose(model.decision_function(X), whole.decision_function(X), atol=1e-5)
     assert_allclose(model.log_evidence_, whole.log_evidence_)
     assert_allclose(model.margins_, whole.margins_, atol=1e-6)
-    assert model._record.bounded_posterior is None
+    assert model._fitted.evidence.get(FittedPosterior) is None
     with pytest.raises(ValueError, match="solver='ep'"):
         model.latent_std(X)
 
@@ -288,7 +289,7 @@ def test_ordinary_data_and_a_rare_class_far_away_have_no_gross_errors(kernel):
     rare = np.where(far[:, None], X + np.array([500, 0, 0, 0]), X), np.where(far, 2, y)
     for data, labels in [clusters(2), clusters(4), (X, y), (agreeing, y), rare]:
         model = fitted(data, labels, kernel=kernel)
-        assert model._record.posterior.gross_errors is None
+        assert model._fitted.evidence.get(FittedPosterior).gross_errors is None
     assert_array_equal(model.predict(data[far]), 2)
 
 
@@ -305,7 +306,7 @@ def test_certificates_stay_true_with_a_gross_error():
     assert draws.errors(X[N:], y[N:]).mean() < 0.17
 
     # The Gaussian that PAC-Bayes is told of, written down over (w, b), errs on the gross error.
-    posterior = model._record.posterior
+    posterior = model._fitted.evidence.get(FittedPosterior)
     features = (2 * y[:N, None] - 1) * np.column_stack([X[:N], np.ones(N)])
     precision, site_mean = posterior.site_precisions[0], posterior.site_means[0]
     covariance = np.linalg.inv(np.eye(5) + features.T * precision @ features)

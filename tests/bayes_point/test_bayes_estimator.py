@@ -19,8 +19,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 from sklearn_margins import BayesPointClassifier
+from sklearn_margins._bayes_point import ensemble as perceptrons
+from sklearn_margins._bayes_point.posterior import FittedPosterior
 from sklearn_margins._runtime import memory
-from sklearn_margins._solvers.bayes_point import perceptrons
 from sklearn_margins.exceptions import NotSeparableError
 
 X, y = make_classification(80, 5, n_informative=3, flip_y=0.05, random_state=0)
@@ -87,7 +88,7 @@ def test_the_chosen_noise_and_gamma_have_about_the_most_evidence():
     ]
     assert model.log_evidence_ > max(other.log_evidence_ for other in others) - 0.3
     assert np.log2(model.noise_).is_integer()
-    assert model._record.provenance.gamma_share < 2**-23
+    assert model._fitted.evidence.provenance.gamma_share < 2**-23
 
 
 def test_leave_one_out_error_is_close_to_brute_force():
@@ -238,12 +239,12 @@ def test_perceptrons_in_float32_report_exact_margins(monkeypatch):
     monkeypatch.setattr(perceptrons, "_MANY_ROWS", 0)
     single = model.fit(data, labels).decision_function(data)
     assert np.corrcoef(single, double)[0, 1] > 0.99
-    assert_allclose(model._record.problems()[0].scores, (2 * labels - 1) * single, atol=1e-10)
+    assert_allclose(model._margins.problems()[0].scores, (2 * labels - 1) * single, atol=1e-10)
 
 
 def test_facts_say_where_the_theorems_hold():
     def posterior(data=X, weights=None, **parameters):
-        return quick(**parameters).fit(data, y, weights)._record.bounded_posterior
+        return quick(**parameters).fit(data, y, weights)._fitted.evidence.get(FittedPosterior)
 
     chosen, hard = posterior(), posterior(noise=0, gamma=2.0)
     assert (chosen.n_priors, any(chosen.noises), chosen.caveats) == (64, True, ())
@@ -263,12 +264,17 @@ def test_pickles_stay_small_and_outlive_the_callers_array():
     data, labels = make_moons(300, noise=0.2, random_state=0)
     buffer = data.copy()
     model = quick(kernel=rbf).fit(buffer, labels)
-    deviations, evidence = model.latent_std(data), model._record.bounded_posterior.log_evidence()
+    deviations, evidence = (
+        model.latent_std(data),
+        model._fitted.evidence.get(FittedPosterior).log_evidence(),
+    )
     buffer[:] = 0
     stored = pickle.dumps(model)
     assert len(stored) < 200 * len(data)
     assert_allclose(pickle.loads(stored).latent_std(data), deviations)
-    assert_allclose(pickle.loads(stored)._record.bounded_posterior.log_evidence(), evidence)
+    assert_allclose(
+        pickle.loads(stored)._fitted.evidence.get(FittedPosterior).log_evidence(), evidence
+    )
 
 
 def test_eight_fits_at_once_are_eight_fits_in_turn():

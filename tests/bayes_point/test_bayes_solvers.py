@@ -10,11 +10,13 @@ from scipy.special import ndtr
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_margins import BayesPointClassifier
-from sklearn_margins._solvers.bayes_point import billiard
-from sklearn_margins._solvers.bayes_point.ep import Sites, propagate
-from sklearn_margins._solvers.bayes_point.evidence import estimate_log_evidence
-from sklearn_margins._solvers.bayes_point.posterior import Posterior
-from sklearn_margins._solvers.bayes_point.sampling import effective_size
+from sklearn_margins._bayes_point.ep.gaussian import Sites
+from sklearn_margins._bayes_point.ep.posterior import Posterior
+from sklearn_margins._bayes_point.ep.sweeps import propagate
+from sklearn_margins._bayes_point.posterior import FittedPosterior
+from sklearn_margins._bayes_point.sampling import billiard
+from sklearn_margins._bayes_point.sampling.chains import effective_size
+from sklearn_margins._bayes_point.sampling.mass import estimate_log_evidence
 
 POINTS = np.random.default_rng(3).normal(size=(11, 2))
 X, NEW, SIGNS = POINTS[:7], POINTS[7:], np.array([1, -1, 1, 1, -1, 1, -1])
@@ -82,7 +84,7 @@ def test_the_centre_of_an_arc_is_its_middle(solver):
         kernel="linear", fit_intercept=False, noise=0, solver=solver, n_draws=3000, random_state=0
     ).fit(points, signs)
     assert np.degrees(np.arctan2(*model.coef_[0, ::-1])) == pytest.approx(35, abs=3)
-    assert np.exp(model._record.bounded_posterior.log_evidence()) == pytest.approx(
+    assert np.exp(model._fitted.evidence.get(FittedPosterior).log_evidence()) == pytest.approx(
         130 / 360, rel=0.1
     )
 
@@ -117,7 +119,7 @@ def test_full_draws_have_the_joint_law_of_rejection_sampling(solver, noise):
         gamma=GAMMA, noise=noise, solver=solver, n_draws=100, random_state=0
     ).fit(X, SIGNS)
     f, likelihood = prior_draws(noise)
-    factor = model._record.posterior.log_odds_factors[0]
+    factor = model._fitted.evidence.get(FittedPosterior).log_odds_factors[0]
     mean = np.average(f[:, 7:], axis=0, weights=likelihood)
     covariance = np.cov(f[:, 7:].T, aweights=likelihood)
     noisy = covariance + noise * np.eye(4)
@@ -134,7 +136,10 @@ def test_full_draws_have_the_joint_law_of_rejection_sampling(solver, noise):
 def test_the_gaussian_for_pac_bayes_in_weight_space():
     """With a linear kernel, EP's Gaussian over (w, b) can be written down."""
     model = BayesPointClassifier(kernel="linear", noise=0.5).fit(X, SIGNS)
-    state, features = model._record.posterior, SIGNS[:, None] * np.column_stack([X, np.ones(7)])
+    state, features = (
+        model._fitted.evidence.get(FittedPosterior),
+        SIGNS[:, None] * np.column_stack([X, np.ones(7)]),
+    )
     precision, site_mean = state.site_precisions[0], state.site_means[0]
     covariance = np.linalg.inv(np.eye(3) + features.T * precision @ features)
     mean = covariance @ features.T @ (precision * site_mean)
@@ -143,7 +148,7 @@ def test_the_gaussian_for_pac_bayes_in_weight_space():
     deviations = np.sqrt(np.diag(features @ covariance @ features.T))
     kl = (np.trace(covariance) + mean @ mean - 3 - np.linalg.slogdet(covariance)[1]) / 2
     expected = ndtr(-features @ mean / deviations).mean(), kl
-    assert_allclose(model._record.posterior.gaussians, [expected])
+    assert_allclose(model._fitted.evidence.get(FittedPosterior).gaussians, [expected])
 
 
 def three_walls():
@@ -178,7 +183,9 @@ def test_the_bounds_get_the_estimate_and_not_the_approximation():
     twins = np.repeat([[0.0], [99.0]], 50, axis=0)
     model = BayesPointClassifier(gamma=1, noise=0, fit_intercept=False).fit(twins, twins[:, 0] > 1)
     assert model.log_evidence_ < np.log(1 / 4) - 0.5
-    assert model._record.bounded_posterior.log_evidence() == pytest.approx(np.log(1 / 4), abs=0.35)
+    assert model._fitted.evidence.get(FittedPosterior).log_evidence() == pytest.approx(
+        np.log(1 / 4), abs=0.35
+    )
 
 
 @pytest.mark.parametrize("memory", [0.0, 0.8])

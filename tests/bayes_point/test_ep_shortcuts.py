@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
 
 from sklearn_margins import BayesPointClassifier
-from sklearn_margins._solvers.bayes_point import core, posterior
+from sklearn_margins._bayes_point.ep import posterior
+from sklearn_margins._bayes_point.noise import core
 
 N_TRAINING = 640
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_margins import BayesPointClassifier
-from sklearn_margins._solvers.bayes_point import billiard
+from sklearn_margins._bayes_point.sampling import billiard
 
 DATA, LABELS = make_moons(240, noise=0.15, random_state=0)
 X, y, X_TEST, Y_TEST = DATA[:40], LABELS[:40], DATA[40:], LABELS[40:]

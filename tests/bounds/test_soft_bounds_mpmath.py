@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sklearn_margins import bounds
-from sklearn_margins._certificates.gaussians import gibbs_error
+from sklearn_margins._certificates.theorems.gaussians import gibbs_error
 from sklearn_margins.bounds._hypergeometric import least_count
 
 DELTA = mp.mpf("0.05")

@@ -32,8 +32,10 @@ from sklearn.svm import SVC
 from sklearn.utils import estimator_html_repr
 
 import sklearn_margins as sm
-from sklearn_margins._certificates.bound import THEOREMS, Bound
+from sklearn_margins._bayes_point.posterior import FittedPosterior
+from sklearn_margins._certificates.bound import Bound
 from sklearn_margins._certificates.subject import Subject
+from sklearn_margins._certificates.theorems import THEOREMS
 from sklearn_margins.exceptions import InvalidParameterError, NotRigorousWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -152,11 +154,11 @@ def test_the_other_samples_do_not_move_the_kernel(model):
 def test_the_prior_takes_its_scale_from_the_setup_samples():
     X, y = samples(60)
     model = sm.make_bounded_pipeline(sm.BayesPointClassifier(kernel="linear")).fit(X, y)
-    scale = model[-1]._record.posterior.prior_scale
+    scale = model[-1]._fitted.evidence.get(FittedPosterior).prior_scale
     assert scale > 1
     assert sm.certify(model, bounds=sm.bound_gibbs).rigorous
     X[others(model, y)] *= 4
-    assert model.fit(X, y)[-1]._record.posterior.prior_scale == scale
+    assert model.fit(X, y)[-1]._fitted.evidence.get(FittedPosterior).prior_scale == scale
 
 
 @pytest.mark.parametrize(
@@ -247,9 +249,9 @@ def test_a_posterior_keeps_the_mass_of_all_samples_and_the_errors_of_the_others(
     log_mass = sm.certify(alone, bounds=sm.bound_gibbs).facts["log_mass"]
     assert sm.bound_gibbs(model) == pytest.approx(-sm.bounds.gibbs(48, log_mass))
     errors = ndtr(-(2 * y - 1) * alone.decision_function(Z) / alone.latent_std(Z))
-    error, divergence = model[-1]._record.posterior.gaussians[0]
+    error, divergence = model[-1]._fitted.evidence.get(FittedPosterior).gaussians[0]
     assert error == pytest.approx(errors[others(model, y)].mean(), rel=1e-6)
-    assert divergence == alone._record.posterior.gaussians[0][1]
+    assert divergence == alone._fitted.evidence.get(FittedPosterior).gaussians[0][1]
 
 
 @pytest.mark.parametrize("weight_share", [None, 0.6])

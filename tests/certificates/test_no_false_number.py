@@ -32,7 +32,7 @@ from sklearn.preprocessing import (
 
 import sklearn_margins as sm
 from sklearn_margins import svm
-from sklearn_margins._certificates.group_names import group_signatures
+from sklearn_margins._certificates.held_out.group_names import group_signatures
 from sklearn_margins.exceptions import NotRigorousWarning
 
 pytestmark = pytest.mark.filterwarnings("error")

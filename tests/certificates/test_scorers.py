@@ -13,6 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import sklearn_margins as sm
 from sklearn_margins import bounds
+from sklearn_margins._bayes_point.posterior import FittedPosterior
 from sklearn_margins._certificates.scorers import ALL_BOUNDS
 from sklearn_margins.exceptions import BoundNotApplicableError, NotRigorousWarning
 
@@ -148,7 +149,7 @@ def test_noise_certifies_nothing_about_random_labels():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_posterior_bounds_pay_for_the_noise_and_the_classes(blobs, n_classes):
     model = sm.BayesPointClassifier(gamma=0.5).fit(*blobs(60, n_classes))
-    posterior = model._record.bounded_posterior
+    posterior = model._fitted.evidence.get(FittedPosterior)
     masses = posterior.log_evidence()
     delta = 0.05 / posterior.n_priors / len(masses)
     assert posterior.n_priors > 1

@@ -27,8 +27,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_margins as sm
-from sklearn_margins._certificates.held_out import too_many_matches
-from sklearn_margins._fitted.signatures import overlap
+from sklearn_margins._certificates.held_out.leaks import too_many_matches
+from sklearn_margins._core.signatures import overlap
 from sklearn_margins.exceptions import BoundNotApplicableError, NotRigorousWarning
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn_margins.exceptions.NotRigorousWarning")

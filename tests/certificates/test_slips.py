@@ -19,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 from sklearn.svm import SVC
 
 import sklearn_margins as sm
+from sklearn_margins._core.compression import Compression
 from sklearn_margins.exceptions import NotRigorousWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -334,5 +335,5 @@ def test_a_class_without_support_vectors_is_still_in_the_compression_set():
     y = np.repeat([0, 1, 2], [20, 20, 1])
     model = sm.MaxMarginSVC(kernel="linear", fit_intercept=False, C=100).fit(X, y)
     assert 40 not in model.support_
-    kept, predicted = model._record.compression_set(), model.predict(X)
+    kept, predicted = model._fitted.evidence[Compression].counts.members, model.predict(X)
     assert np.array_equal(model.fit(X[kept], y[kept]).predict(X), predicted)

@@ -12,11 +12,10 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import sklearn_margins as sm
 from benchmarks._data import load
-from sklearn_margins._certificates import gaussians
-from sklearn_margins._certificates.subject import Subject
-from sklearn_margins._certificates.training_samples import known_samples
+from sklearn_margins._certificates.theorems import gaussians
+from sklearn_margins._certificates.theorems.known_samples import known_samples
 from sklearn_margins._certificates.transductive import leading_coordinates
-from sklearn_margins._estimators import assembly
+from sklearn_margins._core import assembly
 from sklearn_margins.exceptions import BoundNotApplicableError
 
 SHARP = sm.bound_pac_bayes.with_options(sharp=True)
@@ -36,10 +35,10 @@ def unit_features(X):
 
 def test_shapes_are_those_of_the_explicit_covariance(blobs):
     X, y = blobs(80, spread=1.5)
-    subject = Subject(sm.MaxMarginSVC(kernel="linear").fit(X, y))
-    margins, features = subject.problems[0].normalized_margins(), unit_features(X)
+    training = sm.MaxMarginSVC(kernel="linear").fit(X, y)._margins
+    margins, features = training.problems()[0].normalized_margins(), unit_features(X)
     weights = np.exp(-((margins / np.quantile(abs(margins), 0.25)) ** 2) / 2) + 1e-4
-    _, *shapes = gaussians.shapes(known_samples(subject, X), np.arange(80), margins)
+    _, *shapes = gaussians.shapes(known_samples(training, X), np.arange(80), margins)
     for strength, shape in zip(3.0 ** np.arange(-2, 9), shapes, strict=True):
         covariance = np.linalg.inv(np.eye(3) + strength * (features.T * weights) @ features)
         divergence = (np.trace(covariance) - 3 - np.linalg.slogdet(covariance)[1]) / 2
@@ -107,7 +106,7 @@ def test_empirical_covering_reads_the_spectrum_or_takes_the_worst(
     X, y = blobs(4000, spread=1)
     X = X * [1, 0.01] + [5, 0]
     model = sm.MaxMarginSVC(kernel="linear").fit(container(X), y)
-    margins, features = Subject(model).problems[0].normalized_margins(), unit_features(X)
+    margins, features = model._margins.problems()[0].normalized_margins(), unit_features(X)
     expected = sm.bounds.empirical_covering(margins, np.linalg.svd(features, compute_uv=False) ** 2)
     worst = sm.bounds.empirical_covering(margins, [4000 / 3] * 3)
     assert -sm.bound_empirical_covering(model, container(X)) == expected < worst < 1
@@ -122,7 +121,7 @@ def test_empirical_covering_refuses_a_large_kernel_matrix(blobs):
 @pytest.mark.parametrize("gamma", [0.5, 1e9])
 def test_the_coordinates_ignore_the_order_of_the_samples(blobs, gamma):
     X, y = blobs(300)
-    model = Subject(sm.MaxMarginSVC(gamma=gamma).fit(X, y)).record.model
+    model = sm.MaxMarginSVC(gamma=gamma).fit(X, y)._model
     backwards = leading_coordinates(model, X[::-1].copy())
     np.testing.assert_array_equal(leading_coordinates(model, X), backwards[::-1])
 
@@ -215,4 +214,4 @@ def test_scores_far_beyond_the_margin_are_right_despite_huge_terms():
     y[:300] = 2 + np.arange(300) // 3
     X = 100 * X + 1000
     model = sm.MaxMarginSVC(kernel="poly").fit(X, y)
-    assert Subject(model).record.gives_scores(X, cache_bytes=2**28)
+    assert model._margins.gives_scores(X)

@@ -11,7 +11,15 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
 
 import sklearn_margins as sm
-from sklearn_margins._kernels import Basis, Kernel, families, formulas, kernel_names, training_gram
+from sklearn_margins._kernels import (
+    Kernel,
+    Samples,
+    families,
+    formulas,
+    gram_between,
+    kernel_names,
+    training_gram,
+)
 from sklearn_margins._runtime import compile as compilation
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "adding-a-kernel.md"
@@ -44,10 +52,10 @@ def test_the_values_are_right(kernel, n_features, container):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(90, n_features)) * (rng.random((90, n_features)) < 0.4)
     Z = X[::2] + 1e-7 * rng.normal(size=X[::2].shape)
-    gram, basis = training_gram(kernel, container(X), 0), Basis(kernel, container(X))
+    gram, basis = training_gram(kernel, container(X), 0), Samples(kernel, container(X))
     assert_allclose(gram.block(), cauchy(X, X), rtol=1e-13)
     assert_allclose(gram.diagonal(), 1)
-    assert_allclose(basis.against(container(Z)).block(), cauchy(X, Z), rtol=1e-13)
+    assert_allclose(gram_between(basis, container(Z)).block(), cauchy(X, Z), rtol=1e-13)
     twin = gram.in_float32()
     assert (np.abs(twin.block() - cauchy(X, X)) <= np.outer(*twin.rounding())).all()
 

@@ -11,10 +11,11 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import additive_chi2_kernel, pairwise_distances
 
 from sklearn_margins._kernels import (
-    Basis,
     Expansion,
     Kernel,
     RowWeights,
+    Samples,
+    gram_between,
     kernel_names,
     resolve_gamma,
     shared_points,
@@ -74,7 +75,9 @@ def test_training_values_are_scikit_learns(reference, name, form, normalize):
 def test_values_at_new_samples_are_scikit_learns(reference, name, form, n_new):
     X = make_samples(name, form)
     Z, kernel = with_near_duplicates(X)[150 : 150 + n_new], make_kernel(name, X)
-    expansion = Expansion(Basis(kernel, stored(X, form)), RowWeights.of(np.eye(150)), np.zeros(150))
+    expansion = Expansion(
+        Samples(kernel, stored(X, form)), RowWeights.of(np.eye(150)), np.zeros(150)
+    )
     K = reference(kernel, Z, X)
     for new in (Z, sp.csr_array(Z)):
         assert_allclose(expansion.evaluate(new, 1000), K, rtol=0, atol=2e-14 * np.abs(K).max())
@@ -121,7 +124,7 @@ def test_empty_columns_take_no_memory_and_new_ones_count(reference, name):
 
     def values(X, Z):
         assert resolve_gamma("scale", X, None, kernel) > 0
-        return training_gram(kernel, X, CACHE).block(), Basis(kernel, X).against(Z).block()
+        return training_gram(kernel, X, CACHE).block(), gram_between(Samples(kernel, X), Z).block()
 
     X, Z = make_samples(name, "csr", 8), make_samples(name, "csr", 20, seed=1)
     kernel, wide = make_kernel(name, X), (spread_out(X), spread_out(Z))

@@ -7,11 +7,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from sklearn_margins._kernels import (
-    Basis,
     Expansion,
     Kernel,
     RowCache,
     RowWeights,
+    Samples,
     resolve_gamma,
     training_gram,
 )
@@ -76,7 +76,7 @@ def test_expansion_at_new_points(name, form, normalize, n_queries):
         Kernel(name, 0.03, 2, 1, normalize),
     )
     weights, intercepts = np.random.default_rng(2).normal(size=(300, 2)), np.array([1.0, -2.0])
-    expansion = Expansion(Basis(kernel, stored(X, form)), RowWeights.of(weights), intercepts)
+    expansion = Expansion(Samples(kernel, stored(X, form)), RowWeights.of(weights), intercepts)
     for queries in (Z, sp.csr_array(Z)):
         values = expansion.evaluate(queries, cache_bytes=1000)
         assert_allclose(values, reference(kernel, Z, X) @ weights + intercepts, atol=1e-10)

@@ -28,8 +28,10 @@ def test_the_counted_samples_rebuild_every_cell(inner, monkeypatch):
 
     monkeypatch.setattr(InMemory, "fit_cells", spy)
     model = sm.LocalClassifier(inner, 500).fit(X, y)
-    job, setup = seen["job"], model._record.provenance.setup_rows
-    kept = np.unique(np.concatenate([outcome.proof.kept for outcome in seen["outcomes"]]))
+    job, setup = seen["job"], model._fitted.evidence.provenance.setup_rows
+    kept = np.unique(
+        np.concatenate([outcome.proof.made().positions for outcome in seen["outcomes"]])
+    )
     m, d = len(y) - len(setup), len(np.setdiff1d(kept, setup))
     assert d < m / 4
     bound = -sm.bound_stable_compression(model)
@@ -49,7 +51,7 @@ def test_the_counted_samples_rebuild_every_cell(inner, monkeypatch):
 def test_only_setup_samples_shape_the_cells():
     inner = sm.MaxMarginSVC(class_weight="balanced")
     model = sm.LocalClassifier(inner, 500).fit(X, y)
-    others = np.setdiff1d(np.arange(len(y)), model._record.provenance.setup_rows)
+    others = np.setdiff1d(np.arange(len(y)), model._fitted.evidence.provenance.setup_rows)
     moved, relabelled = X.copy(), y.copy()
     moved[others], relabelled[others[::2]] = 3 * X[others[::-1]], 1
     again = sm.LocalClassifier(inner, 500).fit(moved, relabelled)
@@ -72,7 +74,7 @@ def test_a_bounded_pipeline_lends_its_setup_samples():
     certificate = sm.certify(pipeline.fit(X, y))
     assert certificate.rigorous
     assert 1 - pipeline.score(X_new, y_new) < certificate.bound < 0.5
-    assert_allclose(pipeline[-1]._record.provenance.setup_rows, pipeline.setup_indices_)
+    assert_allclose(pipeline[-1]._fitted.evidence.provenance.setup_rows, pipeline.setup_indices_)
 
 
 def test_weights_void_the_bounds():

@@ -28,7 +28,7 @@ from sklearn_margins import (
     MaxMarginSVC,
     MaxMarginSVCCV,
 )
-from sklearn_margins._solvers.cell_tree import grow_tree
+from sklearn_margins._local.tree import grow_tree
 
 X, y = make_moons(3000, noise=0.3, random_state=0)
 X_new, y_new = make_moons(5000, noise=0.3, random_state=1)

@@ -137,7 +137,9 @@ def test_timestamps_do_not_disturb_the_rbf_kernel():
 def test_the_learning_rate_changes_no_margin(learning_rate):
     model = noisy(learning_rate=learning_rate).fit(X, y)
     assert_allclose(model.margins_, noisy().fit(X, y).margins_)
-    assert_allclose(model._record.novikoff_margins(), noisy().fit(X, y)._record.novikoff_margins())
+    assert_allclose(
+        model._mistakes.novikoff_margins(), noisy().fit(X, y)._mistakes.novikoff_margins()
+    )
 
 
 @pytest.mark.parametrize("prediction", ["last", "voted"])

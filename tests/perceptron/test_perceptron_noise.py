@@ -64,7 +64,7 @@ def test_a_stored_model_keeps_its_noise_and_its_mistake_bound():
     X, y = overlapping(200, 0)
     model = Model(kernel="linear", random_state=0).fit(X[:100], y[:100])
     stored = pickle.loads(pickle.dumps(model))
-    assert_array_equal(stored._record.novikoff_margins(), model._record.novikoff_margins())
+    assert_array_equal(stored._mistakes.novikoff_margins(), model._mistakes.novikoff_margins())
     for own in model, stored:
         own.partial_fit(X[100:], y[100:])
     assert_array_equal(stored.dual_coef_, model.dual_coef_)

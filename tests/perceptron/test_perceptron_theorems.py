@@ -19,6 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from sklearn_margins import KernelPerceptronClassifier, MaxMarginSVC, sparsify
+from sklearn_margins._core.compression import Compression
+from sklearn_margins._core.margins import Margins
+from sklearn_margins._perceptron.evidence import Mistakes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -71,11 +74,12 @@ def test_the_last_iterate_is_stable(variant, seed, n_classes):
         90, 4, n_informative=3, n_redundant=0, n_classes=n_classes, class_sep=1.5, random_state=seed
     )
     model = perceptron(**{"shuffle": False, "max_iter": 20} | variant).fit(rows, labels)
-    facts = model._record.compression
+    facts = model._fitted.evidence[Compression]
     erred = np.isin(np.arange(90), np.hstack(model.mistake_rows_))
     wrong = model.predict(rows) != labels
-    assert (facts.size, facts.n_errors) == (erred.sum(), (wrong & ~erred).sum())
-    assert facts.stable_size == (erred | wrong).sum()
+    assert facts.counts[:2] == (erred.sum(), (wrong & ~erred).sum())
+    assert facts.is_stable
+    assert sum(facts.counts[:2]) == (erred | wrong).sum()
     for kept in (erred, erred | wrong | (np.arange(90) % 3 == 0)):
         again = clone(model).fit(rows[kept], labels[kept])
         assert_allclose(again.decision_function(rows), model.decision_function(rows), atol=1e-9)
@@ -86,9 +90,9 @@ def test_averages_and_votes_need_only_the_support_vectors_and_their_positions(pr
     rows, labels = make_classification(150, 4, flip_y=0.02, class_sep=1.5, random_state=5)
     model = perceptron(prediction=prediction, shuffle=False, max_iter=2).fit(rows, labels)
     outside = np.setdiff1d(np.arange(150), model.support_)
-    facts = model._record.compression
-    assert facts.n_errors == np.sum(model.predict(rows[outside]) != labels[outside])
-    assert facts.stable_size is None
+    facts = model._fitted.evidence[Compression]
+    assert facts.counts.n_errors == np.sum(model.predict(rows[outside]) != labels[outside])
+    assert not facts.is_stable
 
     # Any row that never errs can stand in for all the others.
     filled, filled_labels = rows.copy(), labels.copy()
@@ -118,32 +122,38 @@ def test_averages_and_votes_need_only_the_support_vectors_and_their_positions(pr
     ids=str,
 )
 def test_each_variant_offers_its_own_bounds(variant, offered):
-    record = perceptron(**variant).fit(X, y).set_params(prediction="last")._record
+    evidence = perceptron(**variant).fit(X, y).set_params(prediction="last")._fitted.evidence
     has = {
-        "compression": record.compression,
-        "stable": record.compression.stable_size,
-        "margins": record.has_margins,
-        "novikoff": record.has_mistake_bound,
+        "compression": not evidence.obstacle(Compression),
+        "stable": evidence[Compression].is_stable,
+        "margins": not evidence.obstacle(Margins),
+        "novikoff": not evidence.obstacle(Mistakes),
     }
     assert [name for name, value in has.items() if value] == offered.split()
-    assert not record.provenance.caveats + record.compression.caveats
+    assert not evidence.provenance.caveats + evidence[Compression].counts.caveats
 
 
 def test_a_stream_offers_no_bound_on_its_training_rows():
-    record = perceptron().fit(X, y).partial_fit(X, y)._record
-    assert (record.compression, record.has_margins, record.has_mistake_bound) == (
-        None,
-        False,
-        False,
-    )
-    assert "partial_fit" in record.why_no_margins
+    evidence = perceptron().fit(X, y).partial_fit(X, y)._fitted.evidence
+    assert all(map(evidence.obstacle, (Compression, Margins, Mistakes)))
+    assert "partial_fit" in evidence.obstacle(Margins)
 
 
 def test_rows_grouped_by_class_need_shuffling():
     flowers, kinds = load_iris(return_X_y=True)
-    assert perceptron(noise=1, shuffle=False).fit(flowers, kinds)._record.compression.caveats
-    assert not perceptron(noise=1).fit(flowers, kinds)._record.compression.caveats
-    assert not perceptron(noise=1, shuffle=False).fit(X, y)._record.compression.caveats
+    assert (
+        perceptron(noise=1, shuffle=False)
+        .fit(flowers, kinds)
+        ._fitted.evidence[Compression]
+        .counts.caveats
+    )
+    assert not perceptron(noise=1).fit(flowers, kinds)._fitted.evidence[Compression].counts.caveats
+    assert (
+        not perceptron(noise=1, shuffle=False)
+        .fit(X, y)
+        ._fitted.evidence[Compression]
+        .counts.caveats
+    )
 
 
 @settings(max_examples=25)
@@ -152,7 +162,7 @@ def test_novikoffs_bound(seed, n_features, gap, order):
     rows, labels, _ = with_margin(seed, n_features, gap)
     model = perceptron(kernel="linear", fit_intercept=False, order=order).fit(rows, labels)
     assert model.n_mistakes_ <= gap**-2
-    assert model.n_mistakes_ <= math.floor(model._record.novikoff_margins()[0] ** -2)
+    assert model.n_mistakes_ <= math.floor(model._mistakes.novikoff_margins()[0] ** -2)
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.7])
@@ -165,7 +175,7 @@ def test_novikoffs_margin_is_the_widest_on_the_support_vectors(kernel, noise):
     root = np.linalg.cholesky(block * np.outer(signs, signs))
     alpha = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(support))))[0]
     widest = alpha.sum() ** -0.5
-    assert 0.99 * widest < model._record.novikoff_margins()[0] <= widest
+    assert 0.99 * widest < model._mistakes.novikoff_margins()[0] <= widest
 
 
 def test_novikoffs_margin_takes_each_samples_own_noise():
@@ -175,7 +185,7 @@ def test_novikoffs_margin_takes_each_samples_own_noise():
     steps = signs / np.sqrt(K.diagonal())
     root = np.linalg.cholesky(K * np.outer(steps, steps))
     widest = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(K))))[0].sum() ** -0.5
-    assert 0.99 * widest < model._record.novikoff_margins()[0] <= widest
+    assert 0.99 * widest < model._mistakes.novikoff_margins()[0] <= widest
     assert model.n_mistakes_ <= widest**-2
 
 
@@ -188,7 +198,7 @@ def test_without_the_kernel_novikoffs_margin_is_the_perceptrons_own():
     )
     own = (np.sign(alpha) * (block @ alpha)).min() / np.sqrt(alpha @ block @ alpha * block[0, 0])
     assert len(alpha) > 512
-    assert_allclose(model._record.novikoff_margins(), own)
+    assert_allclose(model._mistakes.novikoff_margins(), own)
 
 
 # sparsify
@@ -225,12 +235,14 @@ def test_a_margin_limits_the_weights(seed, n_features, share):
 def test_many_classes_keep_their_problems_and_their_limits(model):
     before = model.fit(DIGITS, NAMES).decision_function(DIGITS)
     sparse = pickle.loads(pickle.dumps(sparsify(model, DIGITS, NAMES)))
-    margins = np.array([problem.normalized_margins().min() for problem in model._record.problems()])
+    margins = np.array(
+        [problem.normalized_margins().min() for problem in model._margins.problems()]
+    )
     assert (sparse.n_mistakes_ <= margins**-2).all()
-    assert (sparse.n_mistakes_ <= sparse._record.novikoff_margins() ** -2).all()
+    assert (sparse.n_mistakes_ <= sparse._mistakes.novikoff_margins() ** -2).all()
     assert len(sparse.support_) < len(model.support_) / 2
     assert sparse.score(DIGITS, NAMES) == 1
-    assert not sparse._record.provenance.caveats
+    assert not sparse._fitted.evidence.provenance.caveats
     assert_array_equal(model.decision_function(DIGITS), before)
 
 
@@ -238,7 +250,7 @@ def test_many_classes_keep_their_problems_and_their_limits(model):
 def test_a_fitted_gamma_is_still_paid_for(kind):
     sparse = sparsify(kind(C=100).fit(DIGITS, NAMES), DIGITS, NAMES)
     assert sparse.score(DIGITS, NAMES) == 1
-    assert sparse._record.provenance.gamma_share < 2**-23
+    assert sparse._fitted.evidence.provenance.gamma_share < 2**-23
 
 
 def test_a_precomputed_kernel_can_be_sparsified():
@@ -251,8 +263,8 @@ def test_a_margin_too_thin_for_the_perceptron_gives_back_a_marked_copy():
     model = MaxMarginSVC(kernel="linear", C=np.inf).fit(rows, labels)
     sparse = sparsify(model, rows, labels)
     assert_array_equal(sparse.support_, [1, 2])
-    assert sparse._record.provenance.caveats
-    assert not model._record.provenance.caveats
+    assert sparse._fitted.evidence.provenance.caveats
+    assert not model._fitted.evidence.provenance.caveats
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -263,11 +275,11 @@ def test_few_weights_have_margin_bounds_and_no_compression_bound(kind, form):
     sparse = pickle.loads(pickle.dumps(result))
     assert (np.count_nonzero(sparse.coef_, axis=1) <= 48).all()
     assert sparse.score(DIGITS, NAMES) == 1
-    record, pair = result._record, NAMES < 2
-    assert (record.compression, record.has_mistake_bound) == (None, False)
+    evidence, pair = result._fitted.evidence, NAMES < 2
+    assert all(map(evidence.obstacle, (Compression, Mistakes)))
     scores = (1 - 2 * NAMES[pair]) * (DIGITS[pair] @ sparse.coef_[0] + sparse.intercept_[0])
-    assert_allclose(record.problems()[0].scores, scores)
-    assert_allclose(record.problems()[0].weight_norm, np.linalg.norm(sparse.coef_[0]))
+    assert_allclose(result._margins.problems()[0].scores, scores)
+    assert_allclose(result._margins.problems()[0].weight_norm, np.linalg.norm(sparse.coef_[0]))
 
 
 @pytest.mark.parametrize(
@@ -291,4 +303,4 @@ def test_sparsify_pairs_classes_that_cannot_be_separated_from_the_rest():
     sparse = sparsify(LogisticRegression().fit(X, y), X, y)
     assert sparse.score(X, y) == 1
     assert len(sparse.support_) < 10
-    assert "in pairs" in sparse._record.provenance.caveats[0].cause
+    assert "in pairs" in sparse._fitted.evidence.provenance.caveats[0].cause

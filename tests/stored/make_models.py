@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 import sklearn_margins as sm
-from sklearn_margins._estimators.persistence import FORMAT_VERSION
+from sklearn_margins._estimators.base import FORMAT_VERSION
 
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "latent_std")
 METHODS += ("apply", "predict_interval", "score_samples")

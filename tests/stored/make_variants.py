@@ -18,7 +18,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
 import sklearn_margins as sm
-from sklearn_margins._estimators.persistence import FORMAT_VERSION
+from sklearn_margins._estimators.base import FORMAT_VERSION
 
 METHODS = ("predict", "decision_function", "predict_proba")
 ATTRIBUTES = ("margins_", "support_", "n_mistakes_", "mistake_steps_", "mistake_rows_")

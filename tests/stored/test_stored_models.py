@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_margins as sm
-from sklearn_margins._estimators import persistence
+from sklearn_margins._core import persistence
 from tests.stored.make_models import outputs, rows
 from tests.stored.make_variants import answers
 

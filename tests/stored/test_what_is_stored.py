@@ -23,8 +23,8 @@ from sklearn.preprocessing import StandardScaler
 
 import sklearn_margins as sm
 from sklearn_margins import svm
-from sklearn_margins._fitted import svm_record
-from sklearn_margins._fitted.signatures import row_signatures
+from sklearn_margins._core.signatures import row_signatures
+from sklearn_margins._svm.classifier import compression
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_margins.exceptions.NotRigorousWarning")
 
@@ -110,8 +110,9 @@ def test_a_pickle_holds_only_support_vectors_and_names_only_public_classes(model
     assert modules <= {"sklearn_margins", "sklearn_margins.svm"}
 
     machine, needed = inner_machine(model), np.zeros(0)
-    if hasattr(machine, "_record"):
-        functions = machine._record.models
+    if hasattr(machine, "_model"):
+        cells = getattr(machine._model, "cells", None)
+        functions = [cell.model for cell in cells if cell.model] if cells else [machine._model]
         needed = np.concatenate(
             [X[f.support, 0] if f.kernel.is_callable else f.samples[:, 0] for f in functions]
         )
@@ -119,7 +120,7 @@ def test_a_pickle_holds_only_support_vectors_and_names_only_public_classes(model
     assert len(others) > 100
     planted = [others, row_signatures(others), (others**2).sum(axis=1)]
     if hasattr(machine, "margins_") and getattr(machine, "prediction", "") != "voted":
-        fitted = machine._record.model
+        fitted = machine._model
         planted.append(fitted.evaluate(others, 1e8, lambda values: values))
     elif hasattr(machine, "coef_") and hasattr(machine, "decision_function"):
         planted.append(machine.decision_function(others))
@@ -132,7 +133,7 @@ def test_a_pickle_holds_only_support_vectors_and_names_only_public_classes(model
 def test_the_updates_of_forgotten_samples_are_not_stored():
     X, y = blobs(spread=3)
     model = sm.KernelPerceptronClassifier(kernel="linear", max_support=5, max_iter=3).fit(X, y)
-    before, after = (each._record.histories[0] for each in (model, reloaded(model)))
+    before, after = (each._mistakes.histories[0] for each in (model, reloaded(model)))
     assert len(set(np.abs(before.amounts))) > 50
     assert len(set(np.abs(after.amounts))) <= 5 + 1
     assert_array_equal(after.rows, before.rows)
@@ -184,16 +185,15 @@ def test_trying_every_record_recovers_hardly_any(kernel, n_classes):
     trend = domain @ [1, 0.3, 0.6]
     labels = np.digitize(trend, np.quantile(trend, np.arange(1, n_classes) / n_classes))
     model = sm.MaxMarginSVC(kernel=kernel, C=10).fit(domain[chosen], labels[chosen])
-    stored, others = reloaded(model)._record, np.setdiff1d(np.arange(3000), model.support_)
+    stored, others = reloaded(model)._margins, np.setdiff1d(np.arange(3000), model.support_)
 
     # The attacker knows each record's label, and rounds its margins as the package does.
     everyone = replace(
-        model._record,
+        model._margins,
         model=replace(stored.model, support=np.zeros(0, int)),
         labels=labels,
         scores=stored.model.scores_at(domain, labels, 1e8),
         diagonal=(domain**2).sum(axis=1) if kernel == "linear" else np.ones(len(domain)),
-        band=None,
     ).stripped()
     guesses = np.column_stack([labels, everyone.scores, everyone.diagonal])
     _, kinds, counts = np.unique(guesses, axis=0, return_inverse=True, return_counts=True)
@@ -343,7 +343,7 @@ def test_a_search_gives_the_same_model_and_certificate_at_any_n_jobs():
 
 
 def test_a_model_of_very_many_problems_is_proved_from_its_samples_or_when_asked(monkeypatch):
-    monkeypatch.setattr(svm_record, "_MOST_PROBLEMS_FOR_STORING", 2)
+    monkeypatch.setattr(compression, "_MOST_PROBLEMS_FOR_STORING", 2)
     X, y = blobs(n_classes=3)
     model, bound = clone(SVC).fit(X, y), sm.bound_stable_compression
     unasked = reloaded(model)

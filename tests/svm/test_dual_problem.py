@@ -9,11 +9,19 @@ from scipy.optimize import brentq
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVR, NuSVC, NuSVR, OneClassSVM
 
-from sklearn_margins._kernels import Kernel, training_gram
-from sklearn_margins._solvers.svm import DualProblem, DualSolver, SolverSettings, Status, costs
-from sklearn_margins._solvers.svm.classification import classification_problem
-from sklearn_margins._solvers.svm.finisher import Finisher
-from sklearn_margins._solvers.svm.newton import FeatureForm, KernelForm
+from sklearn_margins._kernels import Kernel
+from sklearn_margins._svm.classifier.binary import classification_problem
+from sklearn_margins._svm.solver import (
+    DualProblem,
+    KernelMatrix,
+    Method,
+    SolverSettings,
+    Status,
+    solve_one,
+)
+from sklearn_margins._svm.solver.interior_point.method import InteriorPoint
+from sklearn_margins._svm.solver.interior_point.newton import FeatureForm, KernelForm
+from sklearn_margins._svm.solver.state import DualState
 
 GAMMA = 0.3
 CACHE_BYTES = 2e8
@@ -29,11 +37,15 @@ def kernel_matrix(X, kernel="rbf", gamma=GAMMA):
     return pairwise_kernels(X, metric=kernel, filter_params=True, gamma=gamma)
 
 
-def make_solver(X, kernel="rbf", gamma=GAMMA, tol=1e-6, copies=1, cache_bytes=CACHE_BYTES):
-    """With two copies, each sample has two coefficients, as regression needs."""
-    gram = training_gram(Kernel(kernel, gamma), X, cache_bytes)
-    gram = gram.restrict(np.tile(np.arange(len(X)), copies))
-    return DualSolver(gram, gram.in_float32(), SolverSettings(tol, cache_bytes))
+def solve(
+    problem, X, kernel="rbf", gamma=GAMMA, tol=1e-6, cache=CACHE_BYTES, method=Method.GENERAL
+):
+    """A regression's problem has two coefficients for each sample."""
+    matrix, settings = (
+        KernelMatrix(Kernel(kernel, gamma), X),
+        SolverSettings(tol, cache, method=method),
+    )
+    return solve_one(matrix, problem, settings, n_copies=len(problem.targets) // len(X))
 
 
 def regression_problem(y, C, epsilon):
@@ -95,13 +107,13 @@ def objective(problem, solution, K):
 @pytest.fixture
 def forms(monkeypatch):
     """The type of the form and the number of points, for each run of the interior point method."""
-    seen, attempt = [], Finisher._attempt
+    seen, attempt = [], InteriorPoint._attempt
 
     def spy(self, state, points, form, *arguments, **options):
         seen.append((type(form), len(points)))
         return attempt(self, state, points, form, *arguments, **options)
 
-    monkeypatch.setattr(Finisher, "_attempt", spy)
+    monkeypatch.setattr(InteriorPoint, "_attempt", spy)
     return seen
 
 
@@ -110,7 +122,7 @@ def forms(monkeypatch):
 def test_regression_equals_svr(n_samples, kernel):
     X, y = regression_data(n_samples)
     problem, K = regression_problem(y, C=2.0, epsilon=0.1), kernel_matrix(X, kernel)
-    solution = make_solver(X, kernel, copies=2).solve(problem)
+    solution = solve(problem, X, kernel)
     assert_optimal(problem, solution, K, 1e-6)
     reference = SVR(kernel=kernel, gamma=GAMMA, C=2.0, epsilon=0.1, tol=1e-7).fit(X, y)
     assert_allclose(values_of(solution, K), reference.predict(X), atol=1e-4)
@@ -121,7 +133,7 @@ def test_regression_equals_svr(n_samples, kernel):
 def test_novelty_detection_equals_the_one_class_svm(n_samples, nu):
     X, _ = regression_data(n_samples)
     problem, K = one_class_problem(n_samples, nu), kernel_matrix(X)
-    solution = make_solver(X).solve(problem)
+    solution = solve(problem, X)
     assert_optimal(problem, solution, K, 1e-6)
     reference = OneClassSVM(gamma=GAMMA, nu=nu, tol=1e-7).fit(X)
     assert_allclose(values_of(solution, K), reference.decision_function(X), atol=1e-4)
@@ -132,20 +144,18 @@ def test_float32_results_meet_the_default_tol_in_float64(n_features):
     X, y = regression_data(1200, n_features)
     gamma = 1 / n_features
     K = kernel_matrix(X, gamma=gamma)
-    for problem, copies in [
-        (regression_problem(y, 10.0, 0.1), 2),
-        (one_class_problem(1200, 0.5), 1),
-    ]:
-        solution = make_solver(X, gamma=gamma, tol=1e-3, copies=copies).solve(problem)
+    for problem in regression_problem(y, 10.0, 0.1), one_class_problem(1200, 0.5):
+        solution = solve(problem, X, gamma=gamma, tol=1e-3)
         assert_optimal(problem, solution, K, 1e-3)
 
 
 @pytest.mark.parametrize("total", [None, 0.0, 7.5, -7.5])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_any_box_around_zero_equals_the_qp_solver(kernel, total):
+@pytest.mark.parametrize("method", [Method.AUTO, Method.GENERAL])
+def test_any_box_around_zero_equals_the_qp_solver(kernel, total, method):
     X, _ = regression_data(150)
     problem, K = random_problem(150, total), kernel_matrix(X, kernel)
-    solution = make_solver(X, kernel).solve(problem)
+    solution = solve(problem, X, kernel, method=method)
     assert_optimal(problem, solution, K, 1e-6)
     assert objective(problem, solution, K) == pytest.approx(qp_optimum(problem, K), rel=1e-6)
 
@@ -156,11 +166,10 @@ def test_any_box_around_zero_equals_the_qp_solver(kernel, total):
     [("linear", 1, FeatureForm), ("rbf", 0.003, FeatureForm), ("rbf", 1, KernelForm)],
     ids=["own features", "low rank", "kernel matrix"],
 )
-def test_the_finisher_alone_equals_the_qp_solver(kernel, gamma, form, total, forms, monkeypatch):
-    monkeypatch.setattr(costs, "smo_allowance", lambda gram: costs.Allowance(0, 0))
+def test_the_interior_point_method_alone_equals_the_qp_solver(kernel, gamma, form, total, forms):
     X, _ = regression_data(200, n_features=2)
     problem, K = random_problem(200, total, scale=100), kernel_matrix(X, kernel, gamma)
-    solution = make_solver(X, kernel, gamma).solve(problem)
+    solution = solve(problem, X, kernel, gamma, method=Method.INTERIOR_POINT)
     assert [kind for kind, _ in forms] == [form]
     assert_optimal(problem, solution, K, 1e-6)
     assert objective(problem, solution, K) == pytest.approx(qp_optimum(problem, K), rel=1e-6)
@@ -170,24 +179,25 @@ def test_the_finisher_alone_equals_the_qp_solver(kernel, gamma, form, total, for
 def test_a_regression_on_which_smo_stalls_is_finished(kernel, forms):
     X, y = regression_data(400, n_features=2)
     problem = regression_problem(y, C=1e6, epsilon=0.1)
-    solution = make_solver(X, kernel, tol=1e-3, copies=2).solve(problem)
+    solution = solve(problem, X, kernel, tol=1e-3)
     assert forms
     assert_optimal(problem, solution, kernel_matrix(X, kernel), 1e-3)
 
 
-def test_the_finisher_works_on_the_hardest_block_while_other_coefficients_are_held(forms):
+def test_the_interior_point_method_works_on_the_hardest_block_while_other_coefficients_are_held(
+    forms,
+):
     X, y = regression_data(800)
     problem = regression_problem(y, C=1e4, epsilon=0.1)._replace(total=5e4)
-    solution = make_solver(X, gamma=0.5, tol=1e-3, copies=2, cache_bytes=1e6).solve(problem)
+    solution = solve(problem, X, gamma=0.5, tol=1e-3, cache=1e6)
     assert any(kind is KernelForm and n_points < 1600 for kind, n_points in forms)
     assert_optimal(problem, solution, kernel_matrix(X, gamma=0.5), 1e-3)
 
 
-def test_one_class_with_a_linear_kernel_is_finished(forms, monkeypatch):
-    monkeypatch.setattr(costs, "smo_allowance", lambda gram: costs.Allowance(0, 0))
+def test_one_class_with_a_linear_kernel_is_finished(forms):
     X = regression_data(300)[0] + 2
     nu = 0.205  # A total that is not whole leaves a free coefficient, which fixes the intercept.
-    solution = make_solver(X, "linear").solve(one_class_problem(300, nu))
+    solution = solve(one_class_problem(300, nu), X, "linear", method=Method.INTERIOR_POINT)
     assert forms == [(FeatureForm, 300)]
     reference = OneClassSVM(kernel="linear", nu=nu, tol=1e-7).fit(X)
     assert_allclose(solution.w, reference.coef_[0], rtol=1e-5)
@@ -196,36 +206,36 @@ def test_one_class_with_a_linear_kernel_is_finished(forms, monkeypatch):
 
 def test_nu_regression_is_a_search_for_the_width_of_the_tube():
     X, y = regression_data(200)
-    solver, nu = make_solver(X, copies=2), 0.4
+    nu = 0.4
 
-    def solve(epsilon):
-        return solver.solve(regression_problem(y, 1.0, epsilon))
+    def tube(epsilon):
+        return solve(regression_problem(y, 1.0, epsilon), X)
 
-    epsilon = brentq(lambda each: np.abs(solve(each).coefficients).sum() - nu * 200, 1e-3, 3)
+    epsilon = brentq(lambda each: np.abs(tube(each).coefficients).sum() - nu * 200, 1e-3, 3)
     reference = NuSVR(nu=nu, gamma=GAMMA, tol=1e-7).fit(X, y)
-    assert_allclose(values_of(solve(epsilon), kernel_matrix(X)), reference.predict(X), atol=1e-4)
+    assert_allclose(values_of(tube(epsilon), kernel_matrix(X)), reference.predict(X), atol=1e-4)
 
 
 def test_nu_classification_is_a_search_for_the_size_of_the_margin():
     X, y = regression_data(200)
-    solver, signs, nu = make_solver(X), np.sign(y), 0.4
+    signs, nu = np.sign(y), 0.4
     problem = classification_problem(signs, np.ones(200), fit_intercept=True)
 
-    def solve(margin):
-        return solver.solve(problem._replace(targets=margin * signs))
+    def optimum(margin):
+        return solve(problem._replace(targets=margin * signs), X)
 
-    margin = brentq(lambda each: np.abs(solve(each).coefficients).sum() - nu * 200, 1e-3, 100)
+    margin = brentq(lambda each: np.abs(optimum(each).coefficients).sum() - nu * 200, 1e-3, 100)
     reference = NuSVC(nu=nu, gamma=GAMMA, tol=1e-7).fit(X, signs)
-    values = values_of(solve(margin), kernel_matrix(X)) / margin
+    values = values_of(optimum(margin), kernel_matrix(X)) / margin
     assert_allclose(values, reference.decision_function(X), atol=1e-4)
 
 
 def test_infinite_bounds_fit_a_tube_that_holds_every_sample_if_there_is_one():
     X, y = regression_data(100)
     wide, narrow = (regression_problem(y, np.inf, epsilon) for epsilon in (1.5, 0.1))
-    solution = make_solver(X, "linear", copies=2).solve(wide)
+    solution = solve(wide, X, "linear")
     assert_optimal(wide, solution, kernel_matrix(X, "linear"), 1e-6)
-    assert make_solver(X, "linear", copies=2).solve(narrow).status is Status.UNBOUNDED
+    assert solve(narrow, X, "linear").status is Status.UNBOUNDED
 
 
 @pytest.mark.parametrize("total", [-20.0, 0.0, 3.0, 20.0])
@@ -243,7 +253,9 @@ def test_any_guess_becomes_feasible(shift, total):
 @pytest.mark.parametrize("total", [None, 7.5])
 def test_the_primal_objective_meets_the_dual_at_the_optimum(total):
     X, _ = regression_data(150)
-    problem, solver = random_problem(150, total), make_solver(X, tol=1e-9)
-    solver.solve(problem)
-    optimum = qp_optimum(problem, kernel_matrix(X))
-    assert solver.state.primal_objective() == pytest.approx(optimum, rel=1e-6)
+    problem = random_problem(150, total)
+    solution = solve(problem, X, tol=1e-9)
+    state = DualState(problem, solution.coefficients, solution.gradient)
+    assert state.primal_objective() == pytest.approx(
+        qp_optimum(problem, kernel_matrix(X)), rel=1e-6
+    )

@@ -10,10 +10,10 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from sklearn_margins import KernelPerceptronClassifier, MaxMarginSVC, MaxMarginSVCCV
-from sklearn_margins._estimators import svc_fit
+from sklearn_margins import KernelPerceptronClassifier, MaxMarginSVC, MaxMarginSVCCV, svm
+from sklearn_margins._core.compression import Compression
 from sklearn_margins._kernels import expansion
-from sklearn_margins._solvers.svm import costs
+from sklearn_margins._svm.solver import Method, Solver, costs
 
 
 def clouds(sizes, n_features, spread=1.0, seed=0):
@@ -26,10 +26,13 @@ def clouds(sizes, n_features, spread=1.0, seed=0):
 @pytest.fixture
 def general_problems(monkeypatch):
     """The numbers of the problems that reach the general solver."""
-    numbers, train = [], svc_fit.train
-    monkeypatch.setattr(
-        svc_fit, "train", lambda job, task: numbers.append(task.number) or train(job, task)
-    )
+    numbers, general = set(), Solver.general
+
+    def spy(solver, number):
+        numbers.add(int(solver.numbers[number]))
+        return general(solver, number)
+
+    monkeypatch.setattr(Solver, "general", spy)
     return numbers
 
 
@@ -57,27 +60,30 @@ def test_batches_reach_libsvms_optimum(sizes, n_features, kernel, form, general_
     [{}, {"C": 1e4}, {"multi_class": "ovr"}, {"fit_intercept": False}, {"kernel": "laplacian"}],
     ids=str,
 )
-def test_both_solvers_report_the_same_figures(options, n_features, monkeypatch):
+def test_both_solvers_report_the_same_figures(options, n_features, using):
     X, y = clouds([120, 90, 10], n_features)
     batched = MaxMarginSVC(tol=1e-8, **options).fit(X, y)
-    monkeypatch.setattr(costs, "LARGEST_BATCHED", 0)
-    general = MaxMarginSVC(tol=1e-8, **options).fit(X, y)
+    with using(Method.GENERAL):
+        general = MaxMarginSVC(tol=1e-8, **options).fit(X, y)
     for name in ("objective_", "weight_norm_", "intercept_", "margins_", "slack_"):
         assert_allclose(getattr(batched, name), getattr(general, name), rtol=1e-5, atol=1e-6)
     assert (batched.duality_gap_ < 1e-5 * batched.objective_).all()
-    assert batched._record.leave_one_out_errors() == general._record.leave_one_out_errors()
+    assert (
+        batched._fitted.evidence[Compression].counts.n_left_out_errors
+        == general._fitted.evidence[Compression].counts.n_left_out_errors
+    )
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, sp.csr_array])
-def test_a_pair_that_stalls_goes_to_the_general_solver_alone(form, general_problems, monkeypatch):
+def test_a_pair_that_stalls_goes_to_the_general_solver_alone(form, general_problems, using):
     X, y = clouds([200, 200, 30, 30], 6, spread=0.3)
     X[y == 2, 1] += 20
     X[y < 2, 0] *= 1e3
     options = {"kernel": "linear", "tol": 1e-6, "decision_function_shape": "ovo"}
     mixed = MaxMarginSVC(**options).fit(form(X), y)
     assert 0 < len(general_problems) < 6
-    monkeypatch.setattr(costs, "LARGEST_BATCHED", 0)
-    general = MaxMarginSVC(**options).fit(form(X), y)
+    with using(Method.GENERAL):
+        general = MaxMarginSVC(**options).fit(form(X), y)
     assert type(mixed.coef_) is type(general.coef_)
     assert_allclose(mixed.decision_function(form(X)), general.decision_function(form(X)), atol=1e-3)
 
@@ -108,14 +114,30 @@ def test_probabilities_of_many_tiny_classes_are_near_svcs(fit_intercept):
     assert ours < 1.1 * theirs
 
 
-def test_a_search_on_small_problems_scores_as_one_on_a_path_of_fits(monkeypatch):
+def test_a_search_scores_the_same_by_either_method(using):
     X, y = clouds([60] * 4, 5)
     search = MaxMarginSVCCV(
         Cs=[0.3, 3], gammas=[0.1, 1], cv=3, tol=1e-6, scoring="balanced_accuracy"
     )
     plain = search.fit(X, y).cv_results_["mean_test_score"]
-    monkeypatch.setattr(costs, "LARGEST_BATCHED", 0)
-    assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], plain)
+    with using(Method.GENERAL):
+        assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], plain)
+
+
+@pytest.mark.parametrize("model", [MaxMarginSVC(), svm.NuSVC(nu=0.85)], ids=repr)
+@pytest.mark.parametrize(
+    ("sizes", "n_features"), [([700, 600], 4), ([500, 450, 400], 4), ([450, 400, 20], 80)]
+)
+def test_the_cache_moves_probabilities_no_more_than_tol_does(
+    model, sizes, n_features, general_problems
+):
+    X, y = clouds(sizes, n_features, spread=0.5 * (4 / n_features) ** 0.5)
+    model = kind(probability=True, random_state=0, class_weight="balanced")
+    ample = model.fit(X, y).predict_proba(X)
+    assert not general_problems
+    scant = model.set_params(cache_size=1).fit(X, y).predict_proba(X)
+    assert general_problems
+    assert_allclose(scant, ample, atol=2 * model.tol)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid", "poly_sum"])
@@ -203,14 +225,14 @@ def test_only_the_pairs_of_a_large_class_leave_the_batch(
 
 
 @pytest.mark.parametrize("options", [{"C": 1e-3}, {"gamma": 1e-5}, {"C": np.inf}], ids=str)
-def test_the_corners_of_a_grid_stay_in_the_batch(options, general_problems, monkeypatch):
+def test_the_corners_of_a_grid_stay_in_the_batch(options, general_problems, using):
     X, y = clouds([6] * 6, 20)
     batched = MaxMarginSVC(probability=True, random_state=0, **options).fit(X, y)
     assert not general_problems
-    monkeypatch.setattr(costs, "LARGEST_BATCHED", 0)
-    general = MaxMarginSVC(probability=True, random_state=0, **options).fit(X, y)
+    with using(Method.GENERAL):
+        general = MaxMarginSVC(probability=True, random_state=0, **options).fit(X, y)
     assert_allclose(batched.objective_, general.objective_, rtol=1e-4)
-    assert_allclose(*(log_loss(y, each.predict_proba(X)) for each in (batched, general)), rtol=0.3)
+    assert_allclose(*(log_loss(y, each.predict_proba(X)) for each in (batched, general)), rtol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

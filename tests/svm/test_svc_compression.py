@@ -9,12 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 import sklearn_margins as sm
 from benchmarks.compression_set import KINDS, draw_problem, run_trials
-from sklearn_margins._estimators import svc_fit
-from sklearn_margins._fitted import svm_band
+from sklearn_margins._core.compression import Compression
+from sklearn_margins._svm.classifier import band, compression
 
 
 def members(model):
-    return model._record.compression_set()
+    return model._fitted.evidence[Compression].counts.members
 
 
 def stable(model):
@@ -44,9 +44,11 @@ def test_the_set_alone_gives_the_exact_optimum(seed):
 def test_the_samples_near_the_margin_prove_the_same_set_as_all(model, kernel, monkeypatch):
     X, y = make_blobs(1500, 4, centers=3, cluster_std=2, center_box=(-5, 5), random_state=1)
     whole = clone(model).set_params(kernel=kernel).fit(X, y)
-    monkeypatch.setattr(svc_fit, "MOST_VALUES", 0)
+    monkeypatch.setattr(compression, "MOST_VALUES", 0)
     narrow = clone(whole).fit(X, y)
-    assert len(narrow._record.band.rows) < 0.8 * len(whole._record.band.rows)
+    assert len(narrow._fitted.evidence[Compression].band.rows) < 0.8 * len(
+        whole._fitted.evidence[Compression].band.rows
+    )
     assert stable(narrow).rigorous
     assert_array_equal(members(narrow), members(whole))
 
@@ -56,9 +58,9 @@ def test_a_band_that_is_too_narrow_proves_nothing(monkeypatch):
     X, y = np.tile(X, (5, 1)), np.tile(y, 5)
     model = sm.MaxMarginSVC(gamma=0.1, C=100)
     assert len(members(model.fit(X, y))) > 2 * len(model.support_)
-    monkeypatch.setattr(svc_fit, "MOST_VALUES", 0)
+    monkeypatch.setattr(compression, "MOST_VALUES", 0)
     assert stable(model.fit(X, y)).rigorous
-    monkeypatch.setattr(svm_band, "_NEAR", -1000)
+    monkeypatch.setattr(band, "_NEAR", -1000)
     assert not stable(model.fit(X, y)).rigorous
 
 

@@ -14,8 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from sklearn_margins import MaxMarginSVC
+from sklearn_margins._core.compression import Compression
 from sklearn_margins._kernels import Gram
-from sklearn_margins._solvers.svm.finisher import Finisher
+from sklearn_margins._svm.solver.interior_point.method import InteriorPoint
 from sklearn_margins.exceptions import NotSeparableError
 
 
@@ -272,8 +273,8 @@ def test_leave_one_out_count_is_at_least_brute_force(seed):
     for row in range(36):
         rest = np.arange(36) != row
         errors += MaxMarginSVC(**options).fit(X[rest], y[rest]).predict(X[[row]])[0] != y[row]
-    record = MaxMarginSVC(**options).fit(X, y)._record
-    assert errors <= record.leave_one_out_errors() <= record.compression.stable_size
+    counts = MaxMarginSVC(**options).fit(X, y)._fitted.evidence[Compression].counts
+    assert errors <= counts.n_left_out_errors <= counts.n_kept
 
 
 @pytest.mark.parametrize("precomputed", [False, True])
@@ -288,8 +289,8 @@ def test_predictions_keep_the_solvers_accuracy_when_huge_terms_cancel(precompute
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_an_easy_hard_margin_never_calls_the_finisher(kernel, monkeypatch):
-    monkeypatch.setattr(Finisher, "finish", lambda *_: pytest.fail("SMO had not stalled"))
+def test_an_easy_hard_margin_never_calls_the_interior_point_method(kernel, monkeypatch):
+    monkeypatch.setattr(InteriorPoint, "improve", lambda *_: pytest.fail("SMO had not stalled"))
     X = np.random.default_rng(0).normal(size=(700, 500))
     model = MaxMarginSVC(kernel=kernel, C=np.inf).fit(X, X[:, 0] > 0)
     assert not model.slack_.any()

@@ -17,7 +17,7 @@ from benchmarks.probabilities import (
     log_losses,
 )
 from sklearn_margins import MaxMarginSVC, svm
-from sklearn_margins._estimators import svc_fit
+from sklearn_margins._svm.classifier import train
 
 
 def rare_class(share, seed):
@@ -99,7 +99,7 @@ def test_one_factor_sharpens_all_the_sigmoids_and_is_exported(monkeypatch):
             exported = model.to_sklearn().predict_proba(X_test)
         np.testing.assert_allclose(exported, probabilities, atol=0.01)
 
-    monkeypatch.setattr(svc_fit, "sharpening_factor", lambda *_: 1.0)
+    monkeypatch.setattr(train, "sharpening_factor", lambda *_: 1.0)
     plain = clone(model).fit(X, y)
     factor = model.probA_[0] / plain.probA_[0]
     np.testing.assert_allclose(model.probA_, factor * plain.probA_)
@@ -113,7 +113,7 @@ def test_many_small_classes_of_pure_noise_are_not_made_sure(size, n_copies, monk
     X, y = np.tile(X, (n_copies, 1)), np.tile(y, n_copies)
     model = MaxMarginSVC(C=10, probability=True, random_state=0)
     loss = log_loss(y_test, model.fit(X, y).predict_proba(X_test))
-    monkeypatch.setattr(svc_fit, "sharpening_factor", lambda *_: 1.0)
+    monkeypatch.setattr(train, "sharpening_factor", lambda *_: 1.0)
     assert loss < log_loss(y_test, model.fit(X, y).predict_proba(X_test)) + 0.05
 
 
@@ -121,7 +121,7 @@ def test_large_classes_whose_probabilities_are_right_are_not_sharpened(monkeypat
     case = Case("rbf", 3, None, 0.01, separation=1.0)
     data = generate(case, 600, seed=0)
     loss = log_losses(MaxMarginSVC, case, data, 1)
-    monkeypatch.setattr(svc_fit, "sharpening_factor", lambda *_: 1.0)
+    monkeypatch.setattr(train, "sharpening_factor", lambda *_: 1.0)
     assert loss <= log_losses(MaxMarginSVC, case, data, 1)
 
 

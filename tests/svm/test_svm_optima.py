@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from sklearn_margins import svm
-from sklearn_margins._solvers.svm import costs
+from sklearn_margins._svm.solver import Method
 
 seeded = settings(max_examples=25)
 CASES = {
@@ -23,13 +23,9 @@ CASES = {
 PRICES, SHARES = st.floats(-2, 3).map(lambda power: 10**power), st.floats(0.05, 1)
 
 
-@pytest.fixture(scope="module", params=["plain SMO", "general solver", "finisher"], autouse=True)
-def route(request):
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param != "plain SMO":
-            patch.setattr(costs, "largest_plain_problem", lambda cache_bytes: 0)
-        if request.param == "finisher":
-            patch.setattr(costs, "smo_allowance", lambda gram: costs.Allowance(20, np.inf))
+@pytest.fixture(scope="module", params=list(Method), ids=lambda method: method.name, autouse=True)
+def method(request, using):
+    with using(request.param):
         yield
 
 
@@ -77,7 +73,7 @@ def test_epsilon_regression(seed, n_samples, kernel, C, epsilon):
 
 
 @seeded
-@given(**CASES, C=PRICES, nu=SHARES)
+@given(**CASES, C=PRICES, nu=st.floats(0.05, 0.9))  # At 1, the reference solver often fails.
 def test_nu_regression(seed, n_samples, kernel, C, nu):
     X, y, weights, params, K = draw(seed, n_samples, kernel)
     model = svm.NuSVR(C=C, nu=nu, **params).fit(X, y, weights)

@@ -1,0 +1,1 @@
+"""Expectation propagation: ``sweeps`` fit a ``gaussian`` to the ``posterior``."""

@@ -1,0 +1,1 @@
+"""Draws from the posterior, by ``chains`` of a sampler, and the ``mass`` of version space."""

@@ -1,0 +1,47 @@
+"""An estimator's checked parameters, as the typed values that the code below it takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from .._kernels import Kernel
+from .._runtime.memory import as_bytes
+
+
+@dataclass(frozen=True)
+class KernelOptions:
+    """But for the first, each field is the estimator's parameter of the same name."""
+
+    #: What a progress bar calls the fit.
+    title: str
+    kernel: str | Callable[[Any, Any], Any]
+    degree: int
+    gamma: float | str
+    coef0: float
+    normalize_kernel: bool
+    fit_intercept: bool
+    cache_size: float
+    random_state: Any
+    verbose: bool | int
+
+    @classmethod
+    def of(cls, estimator: Any, **fixed: Any) -> Self:
+        """``fixed`` has the options that are no parameters of this estimator."""
+        given = vars(estimator) | fixed | {"title": type(estimator).__name__}
+        names = (field.name for field in fields(cls))
+        return cls(**{name: given[name] for name in names if name in given})
+
+    @property
+    def cache_bytes(self) -> float:
+        return as_bytes(self.cache_size)
+
+    @property
+    def unresolved_kernel(self) -> Kernel:
+        """The kernel with a gamma of 0, for which the training set supplies a number."""
+        degree, coef0 = int(self.degree), float(self.coef0)
+        return Kernel(self.kernel, 0.0, degree, coef0, bool(self.normalize_kernel))
+
+
+@dataclass(frozen=True)
+class ClassifierOptions(KernelOptions):
+    class_weight: dict[Any, float] | str | None

@@ -1,0 +1,1 @@
+"""Read what earlier releases stored. Each module turns one format into the next."""

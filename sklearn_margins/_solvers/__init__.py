@@ -1,1 +1,0 @@
-"""Arrays and a Gram in, coefficients out."""

@@ -1,0 +1,21 @@
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from sklearn_margins._svm.options import SvmOptions
+
+
+@pytest.fixture(scope="session")
+def using():
+    """Inside ``with using(method)``, every SVM asks the solver for that method."""
+
+    @contextmanager
+    def using_method(method):
+        usual = SvmOptions.solver_settings.fget
+        with pytest.MonkeyPatch.context() as patch:
+            settings = property(lambda options: replace(usual(options), method=method))
+            patch.setattr(SvmOptions, "solver_settings", settings)
+            yield
+
+    return using_method
