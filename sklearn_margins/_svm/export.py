@@ -1,7 +1,7 @@
 """A fitted SVM as one of scikit-learn's. All that we use of its libsvm state is here.
 
 scikit-learn has no public way to build a fitted estimator, so this sets the private attributes that
-its ``fit`` would. tests/export/test_to_sklearn.py compares them with those of a real fit.
+its ``fit`` would. tests/svm/test_export.py compares them with those of a real fit.
 """
 
 from copy import copy

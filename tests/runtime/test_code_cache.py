@@ -62,7 +62,7 @@ def cached(root):
 def warmed(tmp_path_factory):
     root = tmp_path_factory.mktemp("warmed")
     (root / "tiny" / "_runtime").mkdir(parents=True)
-    for name in ("__init__.py", "compile.py", "code_cache.py"):
+    for name in ("__init__.py", "compile.py", "code_cache.py", "numba_internals.py"):
         shutil.copy(Path(_runtime.__file__).with_name(name), root / "tiny" / "_runtime")
     for name, text in SOURCES.items():
         (root / "tiny" / name).write_text(text)

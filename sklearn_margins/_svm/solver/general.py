@@ -21,7 +21,7 @@ from .solution import Status
 from .state import DualState
 
 # The limits at which the solver gives up. They only have to end a hopeless solve, so they are
-# generous: tests/svm/test_svc_optimum.py checks that it gives up only where float64 runs out.
+# generous: tests/svm/classifier/test_optimum.py checks that it gives up only where float64 runs out.
 _MOST_FINAL_ATTEMPTS = 2
 _MOST_IDLE_ROUNDS = 4
 _MOST_ROUNDS_BELOW_RECORD = 20

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq
@@ -132,7 +133,7 @@ def test_the_cache_moves_probabilities_no_more_than_tol_does(
     model, sizes, n_features, general_problems
 ):
     X, y = clouds(sizes, n_features, spread=0.5 * (4 / n_features) ** 0.5)
-    model = kind(probability=True, random_state=0, class_weight="balanced")
+    model = clone(model).set_params(probability=True, random_state=0, class_weight="balanced")
     ample = model.fit(X, y).predict_proba(X)
     assert not general_problems
     scant = model.set_params(cache_size=1).fit(X, y).predict_proba(X)
