@@ -244,16 +244,17 @@ def test_perceptrons_in_float32_report_exact_margins(monkeypatch):
 
 def test_facts_say_where_the_theorems_hold():
     def posterior(data=X, weights=None, **parameters):
-        return quick(**parameters).fit(data, y, weights)._fitted.evidence.get(FittedPosterior)
+        evidence = quick(**parameters).fit(data, y, weights)._fitted.evidence
+        return None if evidence.obstacle(FittedPosterior) else evidence[FittedPosterior]
 
     chosen, hard = posterior(), posterior(noise=0, gamma=2.0)
     assert (chosen.n_priors, any(chosen.noises), chosen.caveats) == (64, True, ())
     assert (hard.n_priors, any(hard.noises)) == (1, False)
     assert_array_equal(chosen.log_evidence(), posterior(random_state=None).log_evidence())
-    assert not posterior(solver="billiard").is_centred_on_model
+    assert not posterior(solver="billiard").centred_gaussians
     scaled = posterior(X * 100, kernel="linear")
     assert scaled.caveats
-    assert not scaled.is_centred_on_model
+    assert not scaled.centred_gaussians
     assert posterior(weights=np.full(80, 2)) is None
     assert posterior(class_weight={0: 2}) is None
     assert posterior(solver="perceptron") is None

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_margins as sm
-from sklearn_margins._core import persistence
+from sklearn_margins._estimators import base
 from tests.stored.make_models import outputs, rows
 from tests.stored.make_variants import answers
 
@@ -87,11 +87,11 @@ def test_a_stored_variant_gives_its_answers(file, key):
 
 
 def test_the_variants_are_stored_in_the_current_format():
-    assert f"variants-{persistence.FORMAT_VERSION}.pickle.gz" in VARIANTS
+    assert f"variants-{base.FORMAT_VERSION}.pickle.gz" in VARIANTS
 
 
 def test_every_public_estimator_is_stored_in_the_current_format():
-    files = read(f"format-{persistence.FORMAT_VERSION}[.-]*gz").values()
+    files = read(f"format-{base.FORMAT_VERSION}[.-]*gz").values()
     current = {key: entry for file in files for key, entry in file.items()}
     public = {getattr(module, name) for module in (sm, sm.svm) for name in module.__all__}
     public -= {sm.svm.LinearSVC, sm.svm.LinearSVR}  # These are scikit-learn's own.
@@ -103,7 +103,7 @@ def test_every_public_estimator_is_stored_in_the_current_format():
 
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(persistence, "FORMAT_VERSION", persistence.FORMAT_VERSION + 1)
+        later.setattr(base, "FORMAT_VERSION", base.FORMAT_VERSION + 1)
         stored = pickle.dumps(sm.MaxMarginSVC().fit(*rows(2)))
     with pytest.raises(ValueError, match="Upgrade the package"):
         pickle.loads(stored)
