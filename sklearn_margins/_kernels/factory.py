@@ -98,6 +98,8 @@ def _check_given_values(matrix: Floats) -> float:
 
 # Ten roundings, for each one that differences would make.
 _LOST_DIGIT = 1e-15
+# Among so few values, differences take less time than finding out whether they are needed.
+_FEW_VALUES = 10_000
 
 
 def training_gram(
@@ -129,11 +131,12 @@ def training_gram(
 
 def precise_gram(kernel: Kernel, X: Data, cache_bytes: float) -> Gram:
     """The same, with RBF values from differences if expanded distances would lose a digit more."""
-    gram = training_gram(kernel, X, cache_bytes)
     if kernel.family.argument is not EXPANDED_DISTANCE or sp.issparse(X):
-        return gram
-    if gram.relative_error() < _LOST_DIGIT * (X.shape[1] + 16):
-        return gram
+        return training_gram(kernel, X, cache_bytes)
+    if X.size > _FEW_VALUES:
+        gram = training_gram(kernel, X, cache_bytes)
+        if gram.relative_error() < _LOST_DIGIT * (X.shape[1] + 16):
+            return gram
     return training_gram(kernel, X, cache_bytes, Layout.for_differences(X).arrange(X))
 
 

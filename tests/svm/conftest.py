@@ -1,5 +1,4 @@
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 
@@ -14,7 +13,7 @@ def using():
     def using_method(method):
         usual = SvmOptions.solver_settings.fget
         with pytest.MonkeyPatch.context() as patch:
-            settings = property(lambda options: replace(usual(options), method=method))
+            settings = property(lambda options: usual(options)._replace(method=method))
             patch.setattr(SvmOptions, "solver_settings", settings)
             yield
 

@@ -14,7 +14,7 @@ from .hinge import Hinges
 
 # Shares of tol: the violation before a stretch, and the most that is added to clear rounding.
 # Their sum leaves over half of tol spare.
-_TOL_BEFORE_STRETCH, _MOST_OVERSHOOT = 1 / 4, 1 / 8
+TOL_BEFORE_STRETCH, _MOST_OVERSHOOT = 1 / 4, 1 / 8
 
 
 def classification_problem(signs: Floats, upper_bounds: Floats, fit_intercept: bool) -> DualProblem:
@@ -87,7 +87,7 @@ class BinaryProblems:
         A problem stays as it was if the stretched function would not meet ``tol``.
         """
         solver, bounds, tol = self.solver, hinges.upper_bounds, self.solver.tol
-        finer = solver.solve(problems, hinges.duals, tol=_TOL_BEFORE_STRETCH * tol, only=which)
+        finer = solver.solve(problems, hinges.duals, tol=TOL_BEFORE_STRETCH * tol, only=which)
         scores = 1 + self.signs * (solver.spread(finer.figures["intercept"]) - finer.gradient)
         least = solver.reduce(np.minimum, np.where(bounds > 0, scores, np.inf))
         errors = solver.reduce(np.maximum, finer.evaluation_errors * (finer.coefficients != 0))
@@ -98,8 +98,10 @@ class BinaryProblems:
         figures, a = stretched.figures, stretched.coefficients
         limits = np.minimum(bounds, solver.spread(figures["largest_bound"]))
         is_inside = solver.reduce(np.logical_and, (np.abs(a) < limits) | (bounds == 0))
-        figures["violation"] = problems.violations(a, stretched.gradient)
+        figures["violation"][which] = problems.violations(a, stretched.gradient)[which]
         is_good = which & is_inside & (figures["violation"] < tol)
         is_good &= figures["status"] != Status.OUT_OF_STEPS
-        figures["status"] = Status.CONVERGED
-        return Hinges.of(hinges.duals.replaced(is_good, stretched), self.signs, bounds)
+        figures["status"][is_good] = Status.CONVERGED
+        if (has_failed := which & ~is_good).any():
+            stretched = stretched.replaced(has_failed, hinges.duals)
+        return Hinges.of(stretched, self.signs, bounds)

@@ -82,6 +82,7 @@ def solve_for_nu(binary: BinaryProblems, nu: float) -> tuple[Hinges, Floats]:
     assert duals is not None
     statuses = np.where(has_no_margin, Status.NO_MARGIN, duals.figures["status"])
     upper_bounds = problems.upper - problems.lower
+    duals.figures["is_checked"] = False  # Without its mass, each is another problem.
     hinges = binary.solve(upper_bounds, duals, only=statuses != Status.OUT_OF_STEPS)
     has_failed = statuses != Status.CONVERGED
     hinges.duals.figures["status"][has_failed] = statuses[has_failed]

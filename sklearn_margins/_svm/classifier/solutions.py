@@ -17,8 +17,8 @@ from ..._runtime.progress import Progress
 from ..options import SvcOptions
 from ..solver import Accuracy, KernelMatrix, Plan, SampleSets, Solver, Status
 from ..solver.plan import Batch
-from ..solver.solution import LinearWeights
-from .binary import BinaryProblems
+from ..solver.solution import LinearWeights, opaque
+from .binary import TOL_BEFORE_STRETCH, BinaryProblems
 from .budget import solve_for_budget
 from .folds import cross_validate, shuffled_ranks
 from .hinge import Hinges, spreads_of
@@ -28,8 +28,6 @@ from .sigmoid import fit_sigmoids
 # At these log odds, a probability rounds to 1 in float64.
 _CERTAIN_LOG_ODDS = 40.0
 _SEED_LIMIT = 2**31 - 1
-# The search for a ν calls the solver about so many times, and the folds so many more.
-_SOLVES_FOR_NU, _SOLVES_FOR_FOLDS = 3, 4
 _FIGURES = np.dtype(
     [
         *((name, float) for name in ("C", "intercept", "squared_norm", "objective", "duality_gap")),
@@ -115,11 +113,9 @@ def solve_all(
         plan, batches = Plan.make(
             matrix,
             sets,
-            options.solver_settings,
+            options.solver_settings._replace(tol_share_inside=TOL_BEFORE_STRETCH),
             progress,
-            n_solves=len(Cs)
-            + _SOLVES_FOR_NU * bool(options.nu)
-            + _SOLVES_FOR_FOLDS * (ranks is not None),
+            keeps_rows=len(Cs) > 1 or options.nu is not None or ranks is not None,
             one_by_one=bool(options.slack_budget),
         )
         job = _Job(
@@ -216,9 +212,10 @@ def _describe(job: _Job, binary: BinaryProblems, hinges: Hinges, C: Floats | flo
     figures["C"], figures["squared_norm"] = C, hinges.squared_norms
     figures["objective"] = hinges.squared_norms / 2 + hinges.losses
     figures["duality_gap"] = hinges.duality_gaps
-    figures["score_error"] = (
-        solver.reduce(np.maximum, duals.rounding_error) + duals.figures["drift"]
-    )
+    if duals.figures["is_general"].any():
+        figures["score_error"] = duals.figures["drift"] + solver.reduce(
+            np.maximum, duals.rounding_error
+        )
     return Solutions(duals.coefficients, hinges.scores, held_out, figures, duals.weights)
 
 
@@ -239,5 +236,5 @@ def _enter(
         for table, entries in zip(whole[:3], part[:3], strict=True):
             if len(entries):
                 table.ravel()[positions] = entries
-        whole.figures[numbers] = part.figures
+        opaque(whole.figures)[numbers] = opaque(part.figures)
         whole.weights.update({int(numbers[number]): w for number, w in part.weights.items()})

@@ -1,6 +1,6 @@
 """From training samples to a fitted regression or one-class SVM."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -109,7 +109,7 @@ def _solve(
 ) -> tuple[DualSolution, Region, bool]:
     """The solver's result, its region, which is proved if it can be, and whether it can."""
     tol, n_copies = float(options.tol) * formulation.tol_factor, formulation.n_copies
-    settings = replace(options.solver_settings, tol=tol, polishing_work=_POLISHING_WORK)
+    settings = options.solver_settings._replace(tol=tol, polishing_work=_POLISHING_WORK)
     with Progress(options.title, 1, options.verbose) as progress:
         solution = solve_one(
             matrix,

@@ -141,9 +141,13 @@ def small_problem_steps(n_points: int, n_explicit_features: int | None) -> int:
     )
 
 
-def largest_plain_problem(cache_bytes: float) -> int:
-    """The most points for plain SMO, such that two matrices in float64 fit in the cache."""
-    return int(min(max(math.sqrt(cache_bytes / 16), SMALL_PROBLEM), LARGEST_BATCHED))
+def largest_plain_problem(cache_bytes: float, has_copies: bool) -> int:
+    """The most points for plain SMO, such that two matrices in float64 fit in the cache.
+
+    With two copies of each sample it computes each kernel value four times, which soon costs more.
+    """
+    largest = 2 * SMALL_PROBLEM if has_copies else LARGEST_BATCHED
+    return int(min(max(math.sqrt(cache_bytes / 16), SMALL_PROBLEM), largest))
 
 
 def whole_blocks_pay(n_points: int, gram: Gram) -> bool:

@@ -27,6 +27,8 @@ _WORK_PER_CALL = 2e7
 # Plain SMO gives a problem up unless rounding in f is below this share of tol, and of a target.
 _ROUNDING_SHARE, _MOST_ROUNDING = 0.01, 1e-8
 _CONVERGED, _OUT_OF_STEPS = Status.CONVERGED.value, Status.OUT_OF_STEPS.value
+# Coefficients are far inside bounds that are this multiple of their mean.
+_FAR_INSIDE = 10
 _MOST_STEPS = 2**62
 _NO_FEATURES = read_only(np.zeros((0, 0)))
 
@@ -67,6 +69,7 @@ class _Limits(NamedTuple):
     #: The most points in a problem that is polished to rounding, and the work for any other.
     most_polished: int
     polishing_work: int
+    tol_share_inside: float
     is_checked: bool
 
 
@@ -138,6 +141,9 @@ class PlainSmo:
             hard_margin_steps=min(stall_steps, costs.hard_margin_steps(largest)),
             most_polished=MOST_POLISHED_POINTS if polishes else 0,
             polishing_work=plan.settings.polishing_work if polishes else 0,
+            tol_share_inside=plan.settings.tol_share_inside
+            if accuracy is Accuracy.POLISHED
+            else 1.0,
             is_checked=accuracy is not Accuracy.ESTIMATED,
         )
 
@@ -236,11 +242,11 @@ def _descend(
     scratch: Floats,
     out: Any,
 ) -> None:
-    """Go to tol and then, if that was reached, polish."""
+    """Go to tol and then, if that was reached, further where that is cheap or will be asked for."""
     K, rows, diagonal, gradient, a, lower, upper = state
     goal, is_tiny = TOL_SHARE * tol, len(a) <= limits.most_polished
     most = limits.hard_margin_steps if np.isinf(out.largest_bound) else limits.stall_steps
-    for _ in range(2 if is_tiny or limits.polishing_work else 1):
+    for _ in range(2):
         most = max(min(most, limits.max_steps - out.n_steps), 0)
         if masses is not None:
             steps = optimise_sides(
@@ -257,8 +263,21 @@ def _descend(
         out.n_steps += steps
         if steps == most:
             break
-        goal = POLISH_TOL
-        most = POLISH_STEPS_PER_POINT * len(a) if is_tiny else limits.polishing_work // len(a)
+        if is_tiny or limits.polishing_work:
+            goal = POLISH_TOL
+            most = POLISH_STEPS_PER_POINT * len(a) if is_tiny else limits.polishing_work // len(a)
+        elif _is_far_inside(a, out.largest_bound):
+            goal, most = limits.tol_share_inside * goal, most - steps
+        else:
+            break
+
+
+@inlined
+def _is_far_inside(a: Floats, largest_bound: float) -> bool:
+    largest = total = n_used = 0.0
+    for value in a:
+        largest, total, n_used = max(largest, abs(value)), total + abs(value), n_used + (value != 0)
+    return largest < largest_bound and _FAR_INSIDE * total < largest_bound * n_used
 
 
 @inlined
@@ -288,6 +307,7 @@ def _judge(
     has_stalled = not out.violation < tol and out.n_steps < limits.max_steps
     error = _write_errors(a, diagonal, errors)
     out.is_general = has_stalled or not error <= min(_ROUNDING_SHARE * tol, _MOST_ROUNDING)
+    out.is_checked = limits.is_checked and not out.is_general
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Cut a fit's problems into batches: a large problem alone, and small ones together."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,6 +32,11 @@ class SampleSets(NamedTuple):
     #: For each problem, the numbers of its two sets. The first is never the larger number.
     pairs: Indices
 
+    @property
+    def has_copies(self) -> bool:
+        """Whether the problems have one set twice, as a regression's has."""
+        return bool(self.pairs[0, 0] == self.pairs[0, 1])
+
     @classmethod
     def whole(cls, n_samples: int, n_problems: int = 1, n_copies: int = 1) -> Self:
         """Each problem has all the samples, once or twice."""
@@ -59,6 +64,7 @@ class Plan:
     settings: SolverSettings
     at_once: int
     n_problems: int
+    has_copies: bool
     #: k(x, x) for each sample, as the small problems see it if there are any.
     diagonal: Floats
     #: The most points in a small problem, or 0 if there is none.
@@ -79,18 +85,18 @@ class Plan:
         settings: SolverSettings,
         progress: Progress,
         *,
-        n_solves: int = 1,
+        keeps_rows: bool = False,
         one_by_one: bool = False,
     ) -> tuple[Self, list[Batch]]:
-        """``n_solves`` is about how many times each problem will be solved, with other bounds.
+        """``keeps_rows`` says that each problem will be solved several times, with other bounds.
 
         ``one_by_one`` gives each problem a batch of its own. No result depends on the batches.
         """
         ends = sets.sizes.cumsum()
         runs = np.column_stack([ends - sets.sizes, sets.sizes])[sets.pairs]
         sizes = runs[:, 0, 1] + runs[:, 1, 1]
-        is_auto = settings.method is Method.AUTO
-        is_small = sizes <= (costs.largest_plain_problem(settings.cache_bytes) if is_auto else 0)
+        limit = costs.largest_plain_problem(settings.cache_bytes, sets.has_copies)
+        is_small = sizes <= (limit if settings.method is Method.AUTO else 0)
         largest = int(sizes[is_small].max(initial=0))
 
         features = matrix.features if largest else None
@@ -105,11 +111,11 @@ class Plan:
 
         large = np.flatnonzero(~is_small)
         batches = [Batch(numbers, runs[numbers]) for numbers in large[:, None]]
-        keeps_rows = n_solves > 1 and features is not None
+        keeps_rows = keeps_rows and features is not None
         if largest:
             width = 0 if features is None else features.shape[1]
             n_rows = int(_TYPICAL_SHARE_OF_ROWS * largest)
-            work = costs.small_problem(largest, n_solves * largest, n_rows, width)
+            work = costs.small_problem(largest, largest, n_rows, width)
             most = costs.KEPT_ROW_BYTES // (8 * largest**2) if keeps_rows else len(sizes)
             for batch in _by_groups(np.flatnonzero(is_small), runs, groups):
                 batches += _divide(batch, work, 1 if one_by_one else int(most))
@@ -128,9 +134,10 @@ class Plan:
         plan = cls(
             matrix=matrix,
             samples=sets.samples,
-            settings=replace(settings, cache_bytes=share),
+            settings=settings._replace(cache_bytes=share),
             at_once=at_once,
             n_problems=len(sizes),
+            has_copies=sets.has_copies,
             diagonal=diagonal,
             largest_small=largest,
             features=features,
@@ -189,7 +196,7 @@ def _by_groups(numbers: Indices, runs: Indices, groups: list[slice]) -> list[Bat
 
 
 def _divide(batch: Batch, work: float, most_problems: int) -> list[Batch]:
-    """``work`` is the cost of one problem."""
+    """``work`` is the cost of solving one problem once. Each call of a batch costs some Python."""
     n_problems = len(batch.numbers)
     # The parts of a batch between two groups would each compute its block again.
     if n_problems == 1 or (batch.groups and batch.groups[0] != batch.groups[1]):

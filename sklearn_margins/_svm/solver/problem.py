@@ -98,7 +98,7 @@ class DualProblems(NamedTuple):
 
     def scaled(self, factors: Floats) -> Self:
         """With each problem's bounds and sums multiplied by a positive factor."""
-        each = np.repeat(factors, np.diff(self.starts))
+        each = np.repeat(factors, self.starts[1:] - self.starts[:-1])
         totals, masses = (None if sums is None else sums * factors for sums in self[4:])
         return self._replace(
             lower=self.lower * each, upper=self.upper * each, totals=totals, masses=masses

@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 #: Inner loops aim at this share of tol, so that tol still holds after a more exact recomputation.
 TOL_SHARE = 0.9
@@ -31,8 +31,7 @@ class Accuracy(enum.IntEnum):
     POLISHED = 2
 
 
-@dataclass(frozen=True)
-class SolverSettings:
+class SolverSettings(NamedTuple):
     #: The largest violation of the optimality (KKT) conditions that a solution may have.
     tol: float
     cache_bytes: float
@@ -42,5 +41,8 @@ class SolverSettings:
     method: Method = Method.AUTO
     #: Plain SMO may also polish a problem that is not tiny, for this many steps times points.
     polishing_work: int = 0
+    #: Where every coefficient stays far inside its bounds, plain SMO goes on to this share of tol.
+    #: That saves computing the kernel rows again, if the caller would ask for it next.
+    tol_share_inside: float = 1.0
     #: It is told the violation as the general solver goes on.
     report: Callable[[float], None] | None = None

@@ -45,7 +45,7 @@ FIGURES = np.dtype(
         ("n_steps", np.int64),
         ("n_earlier_steps", np.int64),
         ("status", np.int8),
-        # Whether the general solver found it, and whether that checked it in float64.
+        # Whether the general solver found it, and whether it was checked in float64.
         ("is_general", bool),
         ("is_checked", bool),
     ],
@@ -114,23 +114,24 @@ class DualSolutions(NamedTuple):
         return np.asarray(self.figures["status"] == Status.CONVERGED.value)
 
     def copy(self) -> Self:
-        parts: list[Any] = [part.copy() for part in self[1:]]
-        return type(self)(self.starts, *parts)
+        a, gradient, rounding_error, errors = np.array(self[1:5])
+        figures, weights = _copy(self.figures), self.weights.copy()
+        return type(self)(self.starts, a, gradient, rounding_error, errors, figures, weights)
 
     def restarted(self) -> Self:
         """As the start for other problems, which count their own steps."""
-        figures = self.figures.copy()
+        figures = _copy(self.figures)
         figures["n_earlier_steps"] += figures["n_steps"]
         figures["n_steps"] = figures["is_checked"] = 0
         return self._replace(figures=figures)
 
     def stretched(self, factors: Floats, targets: Floats) -> Self:
         """With each function multiplied by a positive factor, for which no kernel value is needed."""
-        each, figures = np.repeat(factors, np.diff(self.starts)), self.figures.copy()
+        each, figures = np.repeat(factors, self.starts[1:] - self.starts[:-1]), _copy(self.figures)
         for name in ("intercept", "violation", "path_length"):
             figures[name] *= factors
         figures["drift"] *= np.maximum(factors, 1.0)
-        figures["is_checked"] = False
+        figures["is_checked"] &= factors == 1
         weights = {
             number: w._replace(
                 values=factors[number] * w.values, mismatch=factors[number] ** 2 * w.mismatch
@@ -149,7 +150,7 @@ class DualSolutions(NamedTuple):
 
     def replaced(self, which: Mask, others: "DualSolutions") -> Self:
         """With the ``others`` in the place of these problems' solutions."""
-        each, mixed = np.repeat(which, np.diff(self.starts)), self.copy()
+        each, mixed = np.repeat(which, self.starts[1:] - self.starts[:-1]), self.copy()
         for own, other in zip(mixed[1:5], others[1:5], strict=True):
             own[each] = other[each]
         mixed.figures[which] = others.figures[which]
@@ -170,3 +171,12 @@ class DualSolution(NamedTuple):
     drift: float
     n_steps: int
     status: Status
+
+
+def opaque(records: Any) -> Any:
+    """A view of a structured array that NumPy copies whole, and not field by field, which is slow."""
+    return records.view(f"V{records.itemsize}")
+
+
+def _copy(figures: Any) -> Any:
+    return opaque(figures).copy().view(FIGURES)

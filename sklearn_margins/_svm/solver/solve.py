@@ -1,7 +1,6 @@
 """The way into the solver, and the one place that chooses a method for a problem."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from .matrix import KernelMatrix
 from .plain import PlainSmo
 from .plan import Batch, Plan, SampleSets
 from .problem import DualProblem, DualProblems
-from .settings import Accuracy, SolverSettings
+from .settings import TOL_SHARE, Accuracy, SolverSettings
 from .solution import DualSolution, DualSolutions, LinearWeights, Status
 from .state import DualState
 
@@ -42,7 +41,6 @@ class Solver:
         #: Each problem's number of points, and where its entries start.
         self.sizes = lengths[::2] + lengths[1::2]
         self.starts = np.concatenate([[0], ends[1::2]])
-        self._has_copies = batch.runs[0, 0, 0] == batch.runs[0, 1, 0] and lengths[1] > 0
         self._plain = batch.groups and PlainSmo(plan, batch, self.samples, self.diagonal)
         self._kept_general: tuple[Indices, GeneralSolver] | None = None
 
@@ -68,6 +66,12 @@ class Solver:
         solutions = DualSolutions.zero(problems) if start is None else start.copy()
         tols = np.full(len(self.sizes), self.tol if tol is None else tol, float)
         only = np.ones(len(tols), bool) if only is None else only
+        if start and guess is None and accuracy is not Accuracy.ESTIMATED:
+            only = only & ~(
+                start.figures["is_checked"] & (start.figures["violation"] < TOL_SHARE * tols)
+            )
+            if not only.any():
+                return solutions
         if self._plain:
             feasible = solutions.coefficients if guess is None else guess
             if start or guess is not None or problems.excludes_zero:
@@ -95,9 +99,10 @@ class Solver:
             figures["status"], figures["is_checked"] = status, accuracy is not Accuracy.ESTIMATED
             _write_state(solver, solutions, number, entries)
 
-        # Each batch that runs has one share of the cache. A batch of all the problems has them all.
-        at_once = max(self.plan.at_once * len(tols) // self.plan.n_problems, 1)
-        parallel_map(solve_generally, np.flatnonzero(only).tolist(), at_once)
+        if only.any():
+            # Each batch that runs has one share of the cache. One of all the problems has all.
+            at_once = max(self.plan.at_once * len(tols) // self.plan.n_problems, 1)
+            parallel_map(solve_generally, np.flatnonzero(only).tolist(), at_once)
         return solutions
 
     def general(self, number: int) -> tuple[Indices, GeneralSolver]:
@@ -108,7 +113,7 @@ class Solver:
         if self._kept_general:
             return self._kept_general
         entries, grams = np.arange(*self.starts[number : number + 2]), self.plan.matrix.grams
-        if self._has_copies:
+        if self.plan.has_copies:
             grams = grams.restrict(self.samples[entries[: len(entries) // 2]]).repeated(2)
         else:
             entries = entries[np.argsort(self.samples[entries], kind="stable")]
@@ -116,7 +121,7 @@ class Solver:
         settings, progress = self.plan.settings, self.plan.progress
         if progress.is_shown:
             report = partial(_report, progress, int(self.numbers[number]), self.tol)
-            settings = replace(settings, report=report)
+            settings = settings._replace(report=report)
         found = entries, GeneralSolver(grams.float64, grams.float32, settings)
         if len(self.sizes) == 1:  # The caches of several would exceed the batch's share.
             self._kept_general = found

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from sklearn.base import clone
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
