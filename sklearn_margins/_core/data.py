@@ -84,12 +84,12 @@ class WeightedSamples:
 
     @property
     def has_setup(self) -> bool:
-        return bool(self.is_setup.any())
+        return len(self.setup.rows) > 0 and bool(self.is_setup.any())
 
     @property
     def n_counted(self) -> int:
         """The number of samples that the bounds count."""
-        return int(np.count_nonzero(~self.is_setup))
+        return len(self.rows) - (int(np.count_nonzero(self.is_setup)) if self.has_setup else 0)
 
     def resolve(self, kernel: Kernel, gamma: float | str) -> Kernel:
         """The kernel with the number that ``gamma`` stands for on the setup samples, or on all."""
@@ -271,14 +271,13 @@ def _class_totals(labels: Indices, sample_weight: Floats | None, n_classes: int)
 
 def _encode_labels(y: Any, classes: Any) -> tuple[Any, Indices]:
     if classes is None:
-        classes, labels = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
     else:
         classes = np.unique(classes)
         if len(unknown := np.setdiff1d(y, classes)):
             raise ValueError(f"y has labels {unknown} that are not among the classes {classes}.")
-        labels = np.searchsorted(classes, y)
     check_classes_have_weight(len(classes), len(classes))
-    return classes, labels
+    return classes, classes.searchsorted(y)
 
 
 def check_classes_have_weight(n_classes: int, n_with_weight: int) -> None:

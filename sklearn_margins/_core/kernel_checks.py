@@ -23,6 +23,8 @@ def has_large_terms(dual_coef: Floats, diagonal: Floats) -> bool:
 
 def own_copy(kernel: Kernel) -> Kernel:
     """So that a later change to a kernel object, by ``set_params`` say, leaves the model alone."""
+    if not kernel.is_callable:
+        return kernel
     try:
         return kernel._replace(function=copy.deepcopy(kernel.function))
     except (TypeError, RuntimeError, copy.Error):  # it holds a lock, a connection or a device

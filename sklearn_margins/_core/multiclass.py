@@ -81,19 +81,17 @@ class Scheme:
             slots = np.full(len(rows), number)
         return BinaryProblem(rows, 2.0 * positive - 1.0, slots)
 
-    def signs_and_slots(
-        self, labels: Indices, numbers: Indices, sizes: Indices
-    ) -> tuple[Floats, Indices]:
-        """As in ``problem``, for the ``labels`` of several problems' samples, laid end to end."""
+    def describe(self, numbers: Indices) -> Indices:
+        """For each of these problems: its positive class, that class's slot, and the others' slot."""
         if not self.pairwise:
-            slots = numbers.repeat(sizes)
-            return np.where(labels == (1 if self.n_classes == 2 else slots), 1.0, -1.0), slots
-        first, second = self.pairs[numbers].T.repeat(sizes, axis=1)
-        is_first = labels == first
-        return np.where(is_first, 1.0, -1.0), np.where(is_first, second - 1, first)
+            return np.array([numbers + (self.n_classes == 2), numbers, numbers])
+        first, second = self.pairs[numbers].T
+        return np.array([first, second - 1, first])
 
     def only_signs(self, class_sizes: Indices) -> Floats:
         """For each problem, the label that all its samples have, or NaN if both occur."""
+        if class_sizes.all():
+            return np.full(self.n_problems, np.nan)
         if self.pairwise:
             positive, negative = class_sizes[self.pairs].T
         else:

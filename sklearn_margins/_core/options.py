@@ -1,7 +1,7 @@
 """An estimator's checked parameters, as the typed values that the code below it takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 from .._kernels import Kernel
@@ -28,8 +28,7 @@ class KernelOptions:
     def of(cls, estimator: Any, **fixed: Any) -> Self:
         """``fixed`` has the options that are no parameters of this estimator."""
         given = vars(estimator) | fixed | {"title": type(estimator).__name__}
-        names = (field.name for field in fields(cls))
-        return cls(**{name: given[name] for name in names if name in given})
+        return cls(**{name: given[name] for name in given.keys() & cls.__dataclass_fields__})
 
     @property
     def cache_bytes(self) -> float:

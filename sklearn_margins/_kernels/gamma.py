@@ -79,18 +79,18 @@ def _typical_distance(metric: Metric, X: Data, weights: Floats) -> float:
 
 def _dense_variance(X: Floats, weights: Floats) -> float:
     def moments(span: slice) -> tuple[float, float]:
-        with np.errstate(all="ignore"):
-            shifted = X[span] - shift
-            squares = np.einsum("ij,ij->i", shifted, shifted)
-            return (weights[span] @ shifted).sum(), weights[span] @ squares
+        shifted = X[span] - shift
+        squares = np.einsum("ij,ij->i", shifted, shifted)
+        return (weights[span] @ shifted).sum(), weights[span] @ squares
 
     with np.errstate(all="ignore"):
         # One pass about a value near the mean loses no digits, and needs no copy of X.
         some = X[:: len(X) // _SAMPLES_FOR_SHIFT + 1]
-        shift = X[0, 0] + (some - X[0, 0]).mean()
+        shift = X[0, 0] + (some - X[0, 0]).sum() / some.size
         parts = parallel_map(moments, spans(len(X), NUMBERS_PER_COPY // X.shape[1]))
-        first, second = np.sum(parts, axis=0) / (weights.sum() * X.shape[1])
-        return float(np.maximum(second - first * first, 0.0))
+        total = weights.sum() * X.shape[1]
+        first, second = (sum(sums) / total for sums in zip(*parts, strict=True))
+        return float(max(second - first * first, 0.0))
 
 
 def _sparse_variance(X: Any, weights: Floats) -> float:

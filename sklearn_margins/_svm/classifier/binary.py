@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arrays import Floats, Mask
+from ..._runtime.arrays import Floats, Indices, Mask
+from ..._runtime.compile import allocation_free
 from ...exceptions import NotSeparableError
 from ..solver import Accuracy, DualProblem, DualProblems, DualSolutions, Solver, Status
 from ..solver.precision import EPS, NEGLIGIBLE
@@ -19,9 +20,22 @@ TOL_BEFORE_STRETCH, _MOST_OVERSHOOT = 1 / 4, 1 / 8
 
 def classification_problem(signs: Floats, upper_bounds: Floats, fit_intercept: bool) -> DualProblem:
     """The dual for labels of ±1, in the signed coefficients a = y·α with 0 ≤ α ≤ upper_bounds."""
-    ends = signs * upper_bounds
-    total = 0.0 if fit_intercept else None
-    return DualProblem(signs, np.minimum(ends, 0.0), np.maximum(ends, 0.0), total)
+    return DualProblem(signs, *_intervals(signs, upper_bounds), 0.0 if fit_intercept else None)
+
+
+def _intervals(signs: Floats, upper_bounds: Floats) -> tuple[Floats, Floats]:
+    lower, upper = np.empty((2, len(signs)))
+    _write_intervals(signs, upper_bounds, lower, upper)
+    return lower, upper
+
+
+@allocation_free
+def _write_intervals(signs: Floats, upper_bounds: Floats, lower: Floats, upper: Floats) -> None:
+    for t in range(len(signs)):
+        lower[t], upper[t] = (
+            min(signs[t] * upper_bounds[t], 0.0),
+            max(signs[t] * upper_bounds[t], 0.0),
+        )
 
 
 @dataclass(frozen=True)
@@ -44,9 +58,9 @@ class BinaryProblems:
             return C * self.weights
 
     def duals(self, upper_bounds: Floats) -> DualProblems:
-        targets, lower, upper, *_ = classification_problem(self.signs, upper_bounds, True)
+        lower, upper = _intervals(self.signs, upper_bounds)
         totals = np.zeros(len(self.solver.sizes)) if self.fit_intercept else None
-        return DualProblems(self.solver.starts, targets, lower, upper, totals)
+        return DualProblems(self.solver.starts, self.signs, lower, upper, totals)
 
     def solve(
         self,
@@ -58,13 +72,12 @@ class BinaryProblems:
         """As ``Solver.solve``. It raises NotSeparableError if some problem has no optimum."""
         problems = self.duals(upper_bounds)
         duals = self.solver.solve(problems, start, accuracy=accuracy, **options)
-        has_converged = duals.have_converged
-        if not has_converged.all():
+        if np.count_nonzero(duals.figures["status"]):
             self._check_separable(duals)
         hinges = Hinges.of(duals, self.signs, upper_bounds)
-        if accuracy is Accuracy.ESTIMATED:
+        if accuracy is Accuracy.ESTIMATED or not np.count_nonzero(hinges.unused_prices):
             return hinges
-        has_slack = has_converged & hinges.have_needless_slack(self.solver.tol)
+        has_slack = duals.have_converged & hinges.have_needless_slack(self.solver.tol)
         return self._remove_slack(problems, hinges, has_slack) if has_slack.any() else hinges
 
     def error_about(self, number: int, error: ValueError) -> ValueError:
@@ -88,20 +101,49 @@ class BinaryProblems:
         """
         solver, bounds, tol = self.solver, hinges.upper_bounds, self.solver.tol
         finer = solver.solve(problems, hinges.duals, tol=TOL_BEFORE_STRETCH * tol, only=which)
-        scores = 1 + self.signs * (solver.spread(finer.figures["intercept"]) - finer.gradient)
-        least = solver.reduce(np.minimum, np.where(bounds > 0, scores, np.inf))
-        errors = solver.reduce(np.maximum, finer.evaluation_errors * (finer.coefficients != 0))
-        overshoots = np.minimum(errors + NEGLIGIBLE, _MOST_OVERSHOOT * tol)
-        factors = np.where(which, (1 + overshoots) / np.maximum(least, EPS), 1.0)
+        factors, solved = (
+            np.ones(len(which)),
+            (finer.coefficients, finer.gradient, finer.evaluation_errors),
+        )
+        _find_factors(solver.starts, self.signs, bounds, solved, finer.figures, which, tol, factors)
 
         stretched = finer.stretched(factors, self.signs)
-        figures, a = stretched.figures, stretched.coefficients
-        limits = np.minimum(bounds, solver.spread(figures["largest_bound"]))
-        is_inside = solver.reduce(np.logical_and, (np.abs(a) < limits) | (bounds == 0))
-        figures["violation"][which] = problems.violations(a, stretched.gradient)[which]
-        is_good = which & is_inside & (figures["violation"] < tol)
-        is_good &= figures["status"] != Status.OUT_OF_STEPS
-        figures["status"][is_good] = Status.CONVERGED
+        figures = stretched.figures
+        figures["violation"][which] = problems.violations(
+            stretched.coefficients, stretched.gradient
+        )[which]
+        is_good = (factors != 1) & (figures["violation"] < tol)
+        is_good &= figures["status"] != Status.OUT_OF_STEPS.value
+        figures["status"][is_good] = Status.CONVERGED.value
         if (has_failed := which & ~is_good).any():
             stretched = stretched.replaced(has_failed, hinges.duals)
         return Hinges.of(stretched, self.signs, bounds)
+
+
+@allocation_free
+def _find_factors(
+    starts: Indices,
+    signs: Floats,
+    bounds: Floats,
+    solved: tuple[Floats, Floats, Floats],
+    figures: Any,
+    which: Mask,
+    tol: float,
+    factors: Floats,
+) -> None:
+    """What each f must be multiplied by to meet every margin, with room for its rounding.
+
+    A factor stays as it is if it would take some multiplier to its bound.
+    """
+    a, gradient, errors = solved
+    for number in range(len(which)):
+        intercept, stand_in = figures[number].intercept, figures[number].largest_bound
+        least_score, error, fullest = np.inf, 0.0, 0.0
+        for t in range(starts[number], starts[number + 1] if which[number] else 0):
+            if bounds[t] > 0:
+                least_score = min(least_score, 1 + signs[t] * (intercept - gradient[t]))
+                error = max(error, errors[t] if a[t] else 0.0)
+                fullest = max(fullest, abs(a[t]) / min(bounds[t], stand_in))
+        factor = (1 + min(error + NEGLIGIBLE, _MOST_OVERSHOOT * tol)) / max(least_score, EPS)
+        if which[number] and factor * fullest < 1:
+            factors[number] = factor

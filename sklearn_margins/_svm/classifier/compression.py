@@ -167,6 +167,9 @@ class SvmCompression(Compression):
 
 def _band(assembly: Assembly, margins: Margins, update_errors: Floats, gram: Gram | None) -> Band:
     data, model = assembly.data, margins.model
+    if model.kernel.has_formula and len(model.support) == len(data.rows):  # It has them all.
+        weights = data.weights[np.searchsorted(data.rows, model.support)]
+        return Band(rows=model.support, weights=weights, samples=model.samples)
     # The errors of computing f afresh, and of stretching it, add to those of the solver's updates.
     share = direct_error(model.kernel, data.n_features)
     largest = margins.diagonal.max()

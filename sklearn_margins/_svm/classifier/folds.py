@@ -5,11 +5,12 @@ variation. So everything here is measured against the spread of f, and not again
 ``python -m benchmarks.probabilities`` shows what a change to these constants does to the log loss.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._runtime.arrays import Floats, Indices, Mask
+from ..._runtime.compile import allocation_free
 from ..solver import Accuracy
 from ..solver.settings import MOST_POLISHED_POINTS
 from .binary import BinaryProblems
@@ -76,18 +77,53 @@ def _solve_folds(
     values in its gradient.
     """
     solver, signs, start = binary.solver, binary.signs, hinges.duals.restarted()
-    numbers = solver.spread(np.arange(len(tols)))
-    keys = (numbers * 2 + (signs > 0)) * _N_FOLDS + folds
-    counts = np.bincount(keys, minlength=len(tols) * 2 * _N_FOLDS).reshape(-1, 2, _N_FOLDS)
-    keeps_both_classes = (counts < counts.sum(axis=2, keepdims=True)).all(axis=1)
-    is_usable = keeps_both_classes & counts.any(axis=1) & only[:, None]
-    for fold, own in enumerate(is_usable.T.copy()):
-        is_out = folds == fold
-        problems = binary.duals(np.where(is_out, 0.0, hinges.upper_bounds))
-        duals = solver.solve(problems, start, tol=tols, accuracy=Accuracy.ESTIMATED, only=own)
-        entries = np.flatnonzero(is_out & own[numbers])
-        intercepts = duals.figures["intercept"][numbers[entries]]
-        out[entries] = signs[entries] - duals.gradient[entries] + intercepts
+    bounds, is_usable = np.empty(len(signs)), np.empty(len(tols), bool)
+    for fold in range(_N_FOLDS):
+        _leave_out(solver.starts, folds, fold, signs, hinges.upper_bounds, only, bounds, is_usable)
+        problems = binary.duals(bounds)
+        duals = solver.solve(problems, start, tol=tols, accuracy=Accuracy.ESTIMATED, only=is_usable)
+        _read_values(
+            solver.starts, folds, fold, signs, duals.gradient, duals.figures, is_usable, out
+        )
+
+
+@allocation_free
+def _leave_out(
+    starts: Indices,
+    folds: Indices,
+    fold: int,
+    signs: Floats,
+    upper_bounds: Floats,
+    only: Mask,
+    bounds: Floats,
+    is_usable: Mask,
+) -> None:
+    """Fill the last two arrays. A problem must lose some sample, and keep both its classes."""
+    for number in range(len(only)):
+        loses_some = keeps_positive = keeps_negative = False
+        for t in range(starts[number], starts[number + 1]):
+            is_out = folds[t] == fold
+            bounds[t], loses_some = 0.0 if is_out else upper_bounds[t], loses_some | is_out
+            keeps_positive |= (signs[t] > 0) & (not is_out)
+            keeps_negative |= (signs[t] < 0) & (not is_out)
+        is_usable[number] = only[number] & loses_some & keeps_positive & keeps_negative
+
+
+@allocation_free
+def _read_values(
+    starts: Indices,
+    folds: Indices,
+    fold: int,
+    signs: Floats,
+    gradient: Floats,
+    figures: Any,
+    is_usable: Mask,
+    out: Floats,
+) -> None:
+    for number in range(len(is_usable)):
+        for t in range(starts[number], starts[number + 1] if is_usable[number] else 0):
+            if folds[t] == fold:
+                out[t] = signs[t] - gradient[t] + figures[number].intercept
 
 
 class _Tilts(NamedTuple):

@@ -13,9 +13,10 @@ from ..._core.assembly import Assembly
 from ..._core.multiclass import Scheme
 from ..._runtime.arrays import Floats, Indices
 from ..._runtime.cluster import distribute
+from ..._runtime.compile import allocation_free
 from ..._runtime.progress import Progress
 from ..options import SvcOptions
-from ..solver import Accuracy, KernelMatrix, Plan, SampleSets, Solver, Status
+from ..solver import Accuracy, KernelMatrix, Plan, SampleSets, Solver
 from ..solver.plan import Batch
 from ..solver.solution import LinearWeights, opaque
 from .binary import TOL_BEFORE_STRETCH, BinaryProblems
@@ -59,7 +60,7 @@ class Solutions(NamedTuple):
 
     @property
     def have_converged(self) -> bool:
-        return bool((self.figures["status"] == Status.CONVERGED.value).all())
+        return not np.count_nonzero(self.figures["status"])
 
 
 @dataclass(frozen=True)
@@ -145,21 +146,20 @@ def solve_all(
         path = [_constant_solutions(job, only_signs, C) for C in job.Cs]
         for batch in reversed(batches):  # Each result is freed as soon as it is copied.
             _enter(path, numbers[batch.numbers], *results.pop())
-        progress.report(0, gap=path[-1].figures["violation"].max())
+        if progress.is_shown:
+            progress.report(0, gap=path[-1].figures["violation"].max())
     return path
 
 
 def _solve_batch(job: _Job, batch: Batch) -> tuple[Indices, list[Solutions]]:
     """The position of each entry in the flattened tables, and the solutions for each C."""
     solver, scheme, numbers = Solver(job.plan, batch), job.scheme, job.numbers[batch.numbers]
-    signs, slots = scheme.signs_and_slots(job.labels[solver.samples], numbers, solver.sizes)
-    positions = solver.samples * scheme.n_slots + slots
+    signs, weights = np.empty((2, len(solver.samples)))
+    positions = np.empty(len(signs), np.int64)
+    problems = solver.starts, solver.samples, scheme.describe(numbers), scheme.n_slots
+    _label_entries(*problems, job.labels, job.weights, signs, weights, positions)
     binary = BinaryProblems(
-        solver,
-        signs,
-        job.weights[solver.samples],
-        job.fit_intercept,
-        lambda number: scheme.name(numbers[number], job.classes),
+        solver, signs, weights, job.fit_intercept, lambda n: scheme.name(numbers[n], job.classes)
     )
     optima: Iterable[tuple[Hinges, Floats | float]]
     if job.nu is not None:
@@ -170,6 +170,26 @@ def _solve_batch(job: _Job, batch: Batch) -> tuple[Indices, list[Solutions]]:
         guess = None if job.guess is None else job.guess.ravel()[positions]
         optima = _along_path(binary, job.Cs, guess, job.accuracy)
     return positions, [_describe(job, binary, hinges, C) for hinges, C in optima]
+
+
+@allocation_free
+def _label_entries(
+    starts: Indices,
+    samples: Indices,
+    problems: Indices,
+    n_slots: int,
+    labels: Indices,
+    sample_weights: Floats,
+    signs: Floats,
+    weights: Floats,
+    positions: Indices,
+) -> None:
+    """Fill the last three arrays. ``problems`` come from ``Scheme.describe``."""
+    for number in range(len(starts) - 1):
+        for t in range(starts[number], starts[number + 1]):
+            is_positive = labels[samples[t]] == problems[0, number]
+            signs[t], weights[t] = 1.0 if is_positive else -1.0, sample_weights[samples[t]]
+            positions[t] = samples[t] * n_slots + problems[1 if is_positive else 2, number]
 
 
 def _along_path(
@@ -223,7 +243,7 @@ def _constant_solutions(job: _Job, only_signs: Floats, C: float) -> Solutions:
     """The optima of the problems in which only one label has any weight. The rest is to be filled."""
     shape = len(job.labels), job.scheme.n_slots
     figures = np.zeros(len(only_signs), _FIGURES)
-    figures["C"], figures["intercept"], figures["status"] = C, only_signs, Status.CONVERGED.value
+    figures["C"], figures["intercept"] = C, only_signs
     figures["offset"], figures["spread"] = _CERTAIN_LOG_ODDS * only_signs, np.inf
     held_out = np.zeros(0 if job.ranks is None else shape)
     return Solutions(np.zeros(shape), np.ones(shape), held_out, figures, {})

@@ -1,6 +1,7 @@
 """Prove a support vector classifier's compression set, from the samples near its margin."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +37,9 @@ class Prices(NamedTuple):
 
 def nu_masses(nu: float, scheme: Scheme, labels: Indices, weights: Floats) -> Floats:
     """Each pair's Σα for a C of 1. The sums are exactly rounded, so that no order shows in them."""
-    order, ends = np.argsort(labels), np.bincount(labels, minlength=scheme.n_classes).cumsum()
-    totals = np.array([math.fsum(own.tolist()) for own in np.split(weights[order], ends[:-1])])
+    ends = np.bincount(labels, minlength=scheme.n_classes).cumsum().tolist()
+    by_class = weights[labels.argsort()].tolist()
+    totals = np.array([math.fsum(by_class[start:end]) for start, end in pairwise([0, *ends])])
     pairs = totals[scheme.pairs]
     # Each class supplies half, so at the largest ν rounding must not make it too much.
     return np.minimum(nu * pairs.sum(axis=1), 2 * np.nextafter(pairs.min(axis=1), 0))

@@ -92,8 +92,7 @@ class Plan:
 
         ``one_by_one`` gives each problem a batch of its own. No result depends on the batches.
         """
-        ends = sets.sizes.cumsum()
-        runs = np.column_stack([ends - sets.sizes, sets.sizes])[sets.pairs]
+        runs = np.array([sets.sizes.cumsum() - sets.sizes, sets.sizes]).T.take(sets.pairs, axis=0)
         sizes = runs[:, 0, 1] + runs[:, 1, 1]
         limit = costs.largest_plain_problem(settings.cache_bytes, sets.has_copies)
         is_small = sizes <= (limit if settings.method is Method.AUTO else 0)
@@ -109,7 +108,7 @@ class Plan:
                 members = [sets.samples[group] for group in groups]
                 blocks = parallel_map(lambda own: matrix.uncentred.block(own, own), members)
 
-        large = np.flatnonzero(~is_small)
+        large = (~is_small).nonzero()[0]
         batches = [Batch(numbers, runs[numbers]) for numbers in large[:, None]]
         keeps_rows = keeps_rows and features is not None
         if largest:
@@ -117,7 +116,7 @@ class Plan:
             n_rows = int(_TYPICAL_SHARE_OF_ROWS * largest)
             work = costs.small_problem(largest, largest, n_rows, width)
             most = costs.KEPT_ROW_BYTES // (8 * largest**2) if keeps_rows else len(sizes)
-            for batch in _by_groups(np.flatnonzero(is_small), runs, groups):
+            for batch in _by_groups(is_small.nonzero()[0], runs, groups):
                 batches += _divide(batch, work, 1 if one_by_one else int(most))
 
         gram = matrix.grams.float64 if len(large) else None

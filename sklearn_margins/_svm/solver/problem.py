@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime.arrays import Floats, Indices, Mask
 from ..._runtime.compile import allocation_free
-from .optimality import BOTH_SIDES, is_on_side
+from .optimality import BOTH_SIDES, find_extremes, is_on_side
 from .working_set import sift_down
 
 # A sum of float64 values that is off by less than this share of its size is right but for rounding.
@@ -106,10 +106,10 @@ class DualProblems(NamedTuple):
 
     def violations(self, a: Floats, gradient: Floats) -> Floats:
         """For each problem, by how much these coefficients fail. It must have no mass."""
-        firsts = self.starts[:-1]
-        top = np.maximum.reduceat(np.where(a < self.upper, gradient, -np.inf), firsts)
-        bottom = np.minimum.reduceat(np.where(a > self.lower, gradient, np.inf), firsts)
-        return np.maximum(top, 0) - np.minimum(bottom, 0) if self.totals is None else top - bottom
+        violations = np.empty(len(self.starts) - 1)
+        state = gradient, a, self.lower, self.upper
+        _write_violations(self.starts, *state, self.totals is not None, violations)
+        return violations
 
     def feasible_near(self, guess: Floats, gradient: Floats) -> Floats:
         """``guess`` clipped to the bounds, and then corrected to have the right sums.
@@ -127,6 +127,22 @@ class DualProblems(NamedTuple):
         for side, own in sums.items():
             _restore_sums(self.starts, a, gradient, self.lower, self.upper, side, own, *heap)
         return a
+
+
+@allocation_free
+def _write_violations(
+    starts: Indices,
+    gradient: Floats,
+    a: Floats,
+    lower: Floats,
+    upper: Floats,
+    has_total: bool,
+    out: Floats,
+) -> None:
+    for number in range(len(out)):
+        own = slice(starts[number], starts[number + 1])
+        top, bottom = find_extremes(gradient[own], a[own], lower[own], upper[own], has_total, 0.0)
+        out[number] = top - bottom
 
 
 @allocation_free

@@ -15,8 +15,8 @@ from .problem import DualProblems
 class Status(enum.IntEnum):
     """Why the solver stopped."""
 
-    #: The violation is below tol, in float64.
-    CONVERGED = enum.auto()
+    #: The violation is below tol, in float64. It is 0, so any other status is true.
+    CONVERGED = 0
     #: The caller's limit on steps was reached.
     OUT_OF_STEPS = enum.auto()
     #: Rounding, or the solver's own limit on effort, allows no more.
@@ -111,7 +111,7 @@ class DualSolutions(NamedTuple):
 
     @property
     def have_converged(self) -> Mask:
-        return np.asarray(self.figures["status"] == Status.CONVERGED.value)
+        return np.logical_not(self.figures["status"])
 
     def copy(self) -> Self:
         a, gradient, rounding_error, errors = np.array(self[1:5])
@@ -175,7 +175,7 @@ class DualSolution(NamedTuple):
 
 def opaque(records: Any) -> Any:
     """A view of a structured array that NumPy copies whole, and not field by field, which is slow."""
-    return records.view(f"V{records.itemsize}")
+    return records.view((np.void, records.itemsize))
 
 
 def _copy(figures: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.arrays import Floats, Indices, Mask
+from ..._runtime.compile import allocation_free
 from ..._runtime.progress import Progress
 from ..._runtime.threads import parallel_map
 from .general import GeneralSolver
@@ -32,15 +33,15 @@ class Solver:
 
     def __init__(self, plan: Plan, batch: Batch) -> None:
         self.plan, self.numbers, self.tol = plan, batch.numbers, plan.settings.tol
-        firsts, lengths = batch.runs.reshape(-1, 2).T
-        ends = lengths.cumsum()
-        positions = np.arange(ends[-1]) + (firsts + lengths - ends).repeat(lengths)
-        #: For each entry, its sample and its k(x, x).
-        self.samples = plan.samples[positions]
-        self.diagonal = plan.diagonal[self.samples]
         #: Each problem's number of points, and where its entries start.
-        self.sizes = lengths[::2] + lengths[1::2]
-        self.starts = np.concatenate([[0], ends[1::2]])
+        self.sizes = batch.runs[:, 0, 1] + batch.runs[:, 1, 1]
+        self.starts = np.empty(len(self.sizes) + 1, np.int64)
+        n_entries = self.sizes.sum()
+        #: For each entry, its sample and its k(x, x).
+        self.samples, self.diagonal = np.empty(n_entries, np.int64), np.empty(n_entries)
+        _list_entries(
+            batch.runs, plan.samples, plan.diagonal, self.starts, self.samples, self.diagonal
+        )
         self._plain = batch.groups and PlainSmo(plan, batch, self.samples, self.diagonal)
         self._kept_general: tuple[Indices, GeneralSolver] | None = None
 
@@ -99,7 +100,7 @@ class Solver:
             figures["status"], figures["is_checked"] = status, accuracy is not Accuracy.ESTIMATED
             _write_state(solver, solutions, number, entries)
 
-        if only.any():
+        if np.count_nonzero(only):
             # Each batch that runs has one share of the cache. One of all the problems has all.
             at_once = max(self.plan.at_once * len(tols) // self.plan.n_problems, 1)
             parallel_map(solve_generally, np.flatnonzero(only).tolist(), at_once)
@@ -162,6 +163,24 @@ def solve_one(
         n_steps=int(figures["n_steps"]),
         status=Status(figures["status"]),
     )
+
+
+@allocation_free
+def _list_entries(
+    runs: Indices,
+    order: Indices,
+    by_sample: Floats,
+    starts: Indices,
+    samples: Indices,
+    diagonal: Floats,
+) -> None:
+    entry = starts[0] = 0
+    for number in range(len(runs)):
+        for run in range(2):
+            for t in range(runs[number, run, 0], runs[number, run, 0] + runs[number, run, 1]):
+                samples[entry], diagonal[entry] = order[t], by_sample[order[t]]
+                entry += 1
+        starts[number + 1] = entry
 
 
 def _read_state(
