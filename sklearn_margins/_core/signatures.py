@@ -83,6 +83,8 @@ def _project_sparse(X: Any) -> Floats:
     if not np.isfinite(X.data).all():
         X = X.copy()
         np.nan_to_num(X.data, copy=False, posinf=0, neginf=0)
+    if X.shape[1] <= LONGEST_DIRECTION:
+        return X @ _random_entries(X.shape[1])
     columns = UsedColumns.of(X)
     if columns.kept is None:
         return X @ _direction(np.arange(X.shape[1]), X.shape[1])

@@ -18,6 +18,10 @@ NORMALIZING = 0.5
 #: Adding an entry, times its weight, to one sum.
 WEIGHTED_ADDITION = 0.2
 
+#: A symmetric block is mirrored if an entry costs more than the first of these. It is cut into a
+#: strip for each such amount of work as the second.
+DEARER_THAN_MIRRORING, WORTH_MIRRORING = 4.0, 3e5
+
 #: The Python that it takes to make a source for new samples, and to run it once.
 SETTING_UP_SOURCE = 1.5e5
 #: A prediction of this much work, as ``direct_entry`` prices it, repays a float32 copy of the data.

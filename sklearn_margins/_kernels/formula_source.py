@@ -49,7 +49,6 @@ def formula_source(left: Samples, right: Samples) -> "FormulaSource":
 class FormulaSource(Source):
     """A subclass computes the arguments, and this class turns them into kernel values."""
 
-    #: Whether ``rounding`` also holds for an entry that was computed as its mirror image.
     may_mirror = True
 
     def __init__(self, left: Samples, right: Samples) -> None:

@@ -7,10 +7,18 @@ import numpy as np
 
 from .._runtime.arrays import Floats, Indices, spans
 from .._runtime.threads import checkpoint, count_tasks, parallel_map
-from .costs import SAMPLES_PER_WEIGHT_VECTOR, WEIGHTED_ADDITION
+from .costs import (
+    DEARER_THAN_MIRRORING,
+    SAMPLES_PER_WEIGHT_VECTOR,
+    WEIGHTED_ADDITION,
+    WORTH_MIRRORING,
+)
 from .features import Features
 from .source import Source
 from .weights import RowWeights
+
+# A symmetric block is cut into at most so many strips, of a whole number of panels.
+_MOST_STRIPS, _STRIP_STEP = 6, 32
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,20 @@ class Gram:
         if self.noise is not None:
             lines, places, noise = self._noise_entries(self.noise, rows, columns)
             block[lines, places] += noise
+        return block
+
+    def symmetric_block(self, points: Indices) -> Floats:
+        """K[points, points]. If its values are dear, only those on one side are computed."""
+        n, n_strips = (
+            len(points),
+            min(int(len(points) ** 2 * self.cost // WORTH_MIRRORING), _MOST_STRIPS),
+        )
+        if n_strips < 2 or self.cost < DEARER_THAN_MIRRORING or not self._source.may_mirror:
+            return self.block(points, points)
+        block = np.empty((n, n), self.dtype)
+        for strip in spans(n, _STRIP_STEP * -(-n // (n_strips * _STRIP_STEP))):
+            block[strip.start :, strip] = below = self.block(points[strip.start :], points[strip])
+            block[strip, strip.stop :] = below[below.shape[1] :].T
         return block
 
     def combine(

@@ -37,6 +37,8 @@ class Source(ABC):
     n_bytes = 0
     #: The largest |K[i, j] − K[j, i]| of the user's kernel, if it had to be symmetrised.
     asymmetry = 0.0
+    #: Whether an entry may be taken from its mirror image, with no larger limit on its rounding.
+    may_mirror = False
     # A float64 tile of this size takes 2 MB, and stays in the processor's cache.
     height = 1024
     width = 256

@@ -1,5 +1,7 @@
 """Probabilities from decision values: Platt's sigmoid for each binary problem."""
 
+from functools import cache
+
 import numpy as np
 from scipy.optimize import brentq
 
@@ -27,6 +29,7 @@ _SHARPENING_DEVIATION, _MOST_SHARPENING = 0.25, 32.0
 # The factor stops rising once a rise of its logarithm saves less log loss than this, per unit. A
 # smaller gain may come only from the folds' fewer samples, or from the shortcut for the coupling.
 _LEAST_SHARPENING_GAIN = 0.1
+_SHARPENING_TOL = 1e-6
 
 
 @compiled
@@ -170,6 +173,7 @@ def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
     least = log_odds.min(axis=1, keepdims=True).clip(max=0)  # keeps the odds from overflowing
     shifted = least - log_odds
 
+    @cache
     def gradient(log_factor: float) -> float:
         factor = np.exp(log_factor)
         against = np.exp(factor * shifted)
@@ -181,4 +185,8 @@ def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
     most = np.log(_MOST_SHARPENING)
     if gradient(0.0) >= 0:
         return 1.0
-    return _MOST_SHARPENING if gradient(most) <= 0 else float(np.exp(brentq(gradient, 0.0, most)))
+    return (
+        _MOST_SHARPENING
+        if gradient(most) <= 0
+        else float(np.exp(brentq(gradient, 0.0, most, xtol=_SHARPENING_TOL)))
+    )

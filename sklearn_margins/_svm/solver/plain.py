@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._kernels.direct import NO_FORMULA, DirectFormula, padded_width, transpose_into
+from ..._kernels.direct import NO_FORMULA, DirectFormula, padded_width
 from ..._runtime.arrays import Floats, Indices, Mask, read_only
 from ..._runtime.compile import allocation_free, inlined
 from ..._runtime.threads import checkpoint
@@ -54,7 +54,7 @@ class _Memory(NamedTuple):
     #: For each entry, the slot of its row. For each problem, the era in which those hold.
     slots: Indices
     eras: Indices
-    #: The number of slots in use, the era, and the problem whose features are in ``columns``.
+    #: Those of ``LazyRows``, and then the era.
     counters: Indices
     columns: Floats
     scratch: Floats
@@ -101,7 +101,7 @@ class PlainSmo:
             K=np.empty((len(samples) if plan.keeps_rows else largest, largest)),
             slots=np.empty(len(samples), np.int64),
             eras=np.zeros(len(runs), np.int64),
-            counters=np.array([0, 1, -1]),
+            counters=np.array([0, 0, 1]),
             columns=np.empty((padded_width(origin[0].shape[1]), largest)),
             scratch=make_scratch(largest),
         )
@@ -177,7 +177,7 @@ def _solve_some(
         state = _State(
             memory.K, rows, source.diagonal[own], gradient[own], a[own], lower[own], upper[own]
         )
-        n_rows, n_steps = rows.n_used[0], out.n_steps
+        n_rows, n_steps = rows.counters[0], out.n_steps
 
         _move(state, guess[own], out)
         _descend(state, fixed_intercept, masses, tols[number], limits, memory.scratch, out)
@@ -186,7 +186,9 @@ def _solve_some(
         _judge(state, fixed_intercept, masses, tols[number], limits, errors[own], out)
 
         n_points, width = len(state.a), len(memory.columns)
-        work += costs.small_problem(n_points, out.n_steps - n_steps, rows.n_used[0] - n_rows, width)
+        work += costs.small_problem(
+            n_points, out.n_steps - n_steps, rows.counters[0] - n_rows, width
+        )
         if out.is_general and np.isinf(out.largest_bound):
             out.n_steps = n_steps  # There may be no optimum, and the coefficients have run away.
             for t in range(n_points):
@@ -199,19 +201,19 @@ def _open(source: _Source, memory: _Memory, number: int, own: slice) -> LazyRows
     """The problem's rows, with room in K for all that it still lacks."""
     slots, counters, runs = memory.slots[own], memory.counters, source.runs[number]
     n_lacking = len(slots)
-    for t in range(len(slots) if memory.eras[number] == counters[1] else 0):
+    for t in range(len(slots) if memory.eras[number] == counters[2] else 0):
         n_lacking -= slots[t] >= 0
     if counters[0] + n_lacking > len(memory.K):
-        counters[0], counters[1] = 0, counters[1] + 1
-    for t in range(len(slots) if memory.eras[number] != counters[1] else 0):
+        counters[0], counters[2] = 0, counters[2] + 1
+    for t in range(len(slots) if memory.eras[number] != counters[2] else 0):
         slots[t] = -1
-    if len(memory.columns) and counters[2] != number:
-        transpose_into(source.X, source.samples[own], memory.columns)
-    memory.eras[number], counters[2] = counters[1], number
+    memory.eras[number], counters[1] = counters[2], 0
     first_start, n_first, second_start = runs[0, 0], runs[0, 1], runs[1, 0]
     return LazyRows(
         slots,
         counters,
+        source.X,
+        source.samples[own],
         memory.columns,
         source.formula,
         source.blocks,
@@ -305,7 +307,7 @@ def _judge(
     if has_total:
         out.intercept, out.shift = find_multipliers(gradient, a, lower, upper, has_mass)
     has_stalled = not out.violation < tol and out.n_steps < limits.max_steps
-    error = _write_errors(a, diagonal, errors)
+    error = _write_errors(a, diagonal, errors[: len(a) if limits.is_checked else 0])
     out.is_general = has_stalled or not error <= min(_ROUNDING_SHARE * tol, _MOST_ROUNDING)
     out.is_checked = limits.is_checked and not out.is_general
 
@@ -333,6 +335,6 @@ def _write_errors(a: Floats, diagonal: Floats, errors: Floats) -> float:
     for t in range(len(a)):
         sum_of_squares += a[t] * a[t] * abs(diagonal[t])
         longest = max(longest, abs(diagonal[t]))
-    for t in range(len(a)):
+    for t in range(len(errors)):
         errors[t] = SAFETY * EPS * np.sqrt(sum_of_squares * abs(diagonal[t]))
     return SAFETY * EPS * np.sqrt(sum_of_squares * longest)

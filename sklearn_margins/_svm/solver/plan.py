@@ -106,7 +106,7 @@ class Plan:
                 is_small[:], largest = False, 0
             else:
                 members = [sets.samples[group] for group in groups]
-                blocks = parallel_map(lambda own: matrix.uncentred.block(own, own), members)
+                blocks = parallel_map(matrix.uncentred.symmetric_block, members)
 
         large = (~is_small).nonzero()[0]
         batches = [Batch(numbers, runs[numbers]) for numbers in large[:, None]]
@@ -114,7 +114,7 @@ class Plan:
         if largest:
             width = 0 if features is None else features.shape[1]
             n_rows = int(_TYPICAL_SHARE_OF_ROWS * largest)
-            work = costs.small_problem(largest, largest, n_rows, width)
+            work = costs.small_problem(largest, largest, n_rows, width) * (1 + keeps_rows)
             most = costs.KEPT_ROW_BYTES // (8 * largest**2) if keeps_rows else len(sizes)
             for batch in _by_groups(is_small.nonzero()[0], runs, groups):
                 batches += _divide(batch, work, 1 if one_by_one else int(most))
@@ -195,7 +195,8 @@ def _by_groups(numbers: Indices, runs: Indices, groups: list[slice]) -> list[Bat
 
 
 def _divide(batch: Batch, work: float, most_problems: int) -> list[Batch]:
-    """``work`` is the cost of solving one problem once. Each call of a batch costs some Python."""
+    """``work`` is about the cost of one problem. Later solves count for little, as their Python does not
+    run side by side."""
     n_problems = len(batch.numbers)
     # The parts of a batch between two groups would each compute its block again.
     if n_problems == 1 or (batch.groups and batch.groups[0] != batch.groups[1]):

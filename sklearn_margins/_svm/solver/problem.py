@@ -12,6 +12,8 @@ from .working_set import sift_down
 
 # A sum of float64 values that is off by less than this share of its size is right but for rounding.
 _SUM_ROUNDING = 1e-14
+# Restoring a sum takes a round to shrink, perhaps one to grow, and more if a large excess rounds.
+_MOST_ROUNDS = 5
 
 
 class DualProblem(NamedTuple):
@@ -159,34 +161,27 @@ def _restore_sums(
 ) -> None:
     """Give each problem's coefficients on this side their sum. The last two arrays are for a heap."""
     for number in range(len(sums)):
-        positive = negative = 0.0
-        for t in range(starts[number], starts[number + 1]):
-            if is_on_side(lower[t], side):
-                positive, negative = positive + max(a[t], 0.0), negative - min(a[t], 0.0)
-        excess = positive - negative - sums[number]
-        if abs(excess) <= _SUM_ROUNDING * max(positive, negative):
-            continue
+        for _ in range(_MOST_ROUNDS):
+            positive = negative = 0.0
+            for t in range(starts[number], starts[number + 1]):
+                value = a[t] if is_on_side(lower[t], side) else 0.0
+                positive, negative = positive + max(value, 0.0), negative - min(value, 0.0)
+            excess = positive - negative - sums[number]
+            if abs(excess) <= _SUM_ROUNDING * max(positive, negative):
+                break
 
-        # The coefficients with the sign of the excess keep what is allowed, in turn. If that is less
-        # than nothing, they all go to zero, and the others then grow in turn.
-        sign = 1.0 if excess > 0 else -1.0
-        allowed = (negative if excess > 0 else positive) + sign * sums[number]
-        size: Any = np.int64(0)
-        for t in range(starts[number], starts[number + 1]):
-            if is_on_side(lower[t], side) and (sign * a[t] > 0 or allowed < 0):
-                keys[size] = sign * gradient[t] if allowed < 0 else -sign * gradient[t]
-                entries[size], size = t, size + 1
-                a[t] = 0.0 if sign * a[t] > 0 and allowed < 0 else a[t]
-        for node in range(size // 2 - 1, -1, -1):
-            sift_down(keys, entries, size, node, keys[node], entries[node])
-        left = abs(allowed)
-        while size and (left or allowed >= 0):
-            t, size = entries[0], size - 1
-            sift_down(keys, entries, size, np.int64(0), keys[size], entries[size])
-            if allowed >= 0:
-                a[t] = sign * min(abs(a[t]), left)
-                left -= abs(a[t])
-            else:
-                bound = lower[t] if excess > 0 else upper[t]
-                room = abs(bound - a[t])
-                a[t], left = bound if room <= left else a[t] - sign * left, max(left - room, 0.0)
+            # The coefficients with the sign of the excess shrink. Only if there is none do any grow.
+            sign, shrinks = (1.0, positive > 0) if excess > 0 else (-1.0, negative > 0)
+            size: Any = np.int64(0)
+            for t in range(starts[number], starts[number + 1]):
+                keys[size], entries[size] = sign * gradient[t], t
+                size += is_on_side(lower[t], side) & ((sign * a[t] > 0) | (not shrinks))
+            for node in range(size // 2 - 1, -1, -1):
+                sift_down(keys, entries, size, node, keys[node], entries[node])
+            left = abs(excess)
+            while size and left > 0:
+                t, size = entries[0], size - 1
+                sift_down(keys, entries, size, np.int64(0), keys[size], entries[size])
+                end = 0.0 if shrinks else lower[t] if excess > 0 else upper[t]
+                room = abs(end - a[t])
+                a[t], left = end if room <= left else a[t] - sign * left, left - room

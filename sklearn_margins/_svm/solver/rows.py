@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.direct import DirectFormula, direct_row
+from ..._kernels.direct import DirectFormula, direct_row, transpose_into
 from ..._runtime.arrays import Floats, Indices
 from ..._runtime.compile import inner
 
@@ -28,8 +28,12 @@ NO_BLOCKS = Blocks(*np.zeros((3, 0, 0)))
 class LazyRows(NamedTuple):
     #: Which slot of K holds each point's row, or −1.
     slots: Indices
-    #: Its first entry counts the slots in use. They are handed out in order, to stay close in memory.
-    n_used: Indices
+    #: The number of slots in use, and whether ``columns`` has been filled for this problem. Slots
+    #: are handed out in order, so that they stay close in memory.
+    counters: Indices
+    #: The features of all the samples, and which of those are this problem's.
+    X: Floats
+    samples: Indices
     #: The samples' features, with a column for each. It is empty if the rows come from ``blocks``.
     columns: Floats
     formula: DirectFormula
@@ -43,10 +47,13 @@ class LazyRows(NamedTuple):
 @inner
 def make_row(K: Floats, rows: LazyRows, i: int) -> int:
     """Put point i's row in the next free slot of K, and return that slot."""
-    slot = rows.slots[i] = rows.n_used[0]
-    rows.n_used[0] += 1
+    slot = rows.slots[i] = rows.counters[0]
+    rows.counters[0] += 1
     out = K[slot][: len(rows.slots)]
     if len(rows.columns):
+        if not rows.counters[1]:
+            transpose_into(rows.X, rows.samples, rows.columns)
+            rows.counters[1] = 1
         direct_row(rows.formula, rows.columns, i, rows.columns, out)
         return slot
     n_first = rows.n_first

@@ -97,7 +97,7 @@ class DualSolutions(NamedTuple):
     gradient: Floats
     #: A bound on what those have done to each entry.
     rounding_error: Floats
-    #: The likely error of computing f afresh at each point.
+    #: The likely error of computing f afresh at each point, if the solution was checked.
     evaluation_errors: Floats
     figures: Any
     #: By the number of the problem, if the kernel is linear and the general solver found them.
