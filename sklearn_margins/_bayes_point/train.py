@@ -178,7 +178,7 @@ def _assemble(
         signs = assembly.problems[number].signs
         fits[number] = _in_log_odds(centre, signs, intercept_variance, factor, offset)
     tables = assembly.tabulate(fits)
-    model = replace(assembly.model(fit.kernel, tables, keep_all=fit.whole), gives_log_odds=True)
+    model = assembly.model(fit.kernel, tables, keep_all=fit.whole, gives_log_odds=True)
     margins = assembly.margins(model, fit.gram, tables)
     parts: tuple[Part, ...] = (margins,)
     if fit.whole:

@@ -91,15 +91,17 @@ class Assembly:
         *,
         by_class: bool = False,
         keep_all: bool = False,
+        **particulars: Any,
     ) -> FittedClassifier:
         """Support vectors are in the order of the samples, or else grouped ``by_class``.
 
         ``keep_all`` makes every sample a support vector, even with coefficients of 0.
+        ``particulars`` are further fields of the model.
         """
         data, coefficients = self.data, fits.coefficients
-        support = np.flatnonzero(coefficients.any(axis=1) | keep_all)
+        support = (coefficients.any(axis=1) | keep_all).nonzero()[0]
         if by_class:
-            support = support[np.argsort(data.labels[support], kind="stable")]
+            support = support[data.labels[support].argsort(kind="stable")]
         samples, columns = data.to_keep(kernel, support, self.options.cache_bytes)
         return FittedClassifier(
             kernel=own_copy(kernel),
@@ -112,6 +114,7 @@ class Assembly:
             scheme=self.scheme,
             support_labels=data.labels[support].astype(np.int32),
             present=np.bincount(data.labels, minlength=self.scheme.n_classes) > 0,
+            **particulars,
         )
 
     def margins(

@@ -55,7 +55,7 @@ class WeightedSamples:
         **more_fields: Any,
     ) -> Self:
         """From all the samples that ``read_matrix`` has checked, those that have weight."""
-        n_given, rows = count_rows(X), np.flatnonzero(weights)
+        n_given, rows = count_rows(X), weights.nonzero()[0]
         if not len(rows):
             raise ValueError(NO_WEIGHT)
         signatures = row_signatures(X)[rows]

@@ -85,7 +85,7 @@ class Scheme:
         """For each of these problems: its positive class, that class's slot, and the others' slot."""
         if not self.pairwise:
             return np.array([numbers + (self.n_classes == 2), numbers, numbers])
-        first, second = self.pairs[numbers].T
+        first, second = self.pairs.take(numbers, axis=0).T
         return np.array([first, second - 1, first])
 
     def only_signs(self, class_sizes: Indices) -> Floats:

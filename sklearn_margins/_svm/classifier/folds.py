@@ -12,7 +12,6 @@ import numpy as np
 from ..._runtime.arrays import Floats, Indices, Mask
 from ..._runtime.compile import allocation_free
 from ..solver import Accuracy
-from ..solver.settings import MOST_POLISHED_POINTS
 from .binary import BinaryProblems
 from .hinge import Hinges, spreads_of
 
@@ -57,8 +56,8 @@ def cross_validate(binary: BinaryProblems, hinges: Hinges, ranks: Indices) -> tu
         if binary.fit_intercept:
             hinges, tilts = _tilt(binary, hinges, is_finer, ranks)
 
-    # Tiny problems get the finest tol, so that equal ones, dense or sparse, get equal probabilities.
-    spreads[solver.sizes <= MOST_POLISHED_POINTS] = 0.0
+    # Polished ones get the finest tol, so that equal ones, dense or sparse, get equal probabilities.
+    spreads[solver.sizes <= solver.plan.most_polished] = 0.0
     tols = np.minimum(tol, _FINENESS * np.maximum(spreads, tol))
     held_out = signs * hinges.scores
     only = np.ones(len(tols), bool)

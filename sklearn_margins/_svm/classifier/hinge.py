@@ -14,6 +14,8 @@ _WELL_INSIDE = 0.99
 # Slack is worth removing if it may cost more than this multiple of tol·‖w‖². Removing it
 # stretches w by less than tol, which costs less than tol·‖w‖².
 _COSTLY_SLACK = 5
+# Plain SMO has no stand-in for an infinite C. This one is finite, so that no slack costs nothing.
+_LARGEST_PRICE = 1e300
 
 
 class Hinges(NamedTuple):
@@ -65,7 +67,10 @@ def _measure(
 ) -> None:
     a, gradient, errors = solved
     for number in range(len(figures)):
-        intercept, stand_in = figures[number].intercept, figures[number].largest_bound
+        intercept, stand_in = (
+            figures[number].intercept,
+            min(figures[number].largest_bound, _LARGEST_PRICE),
+        )
         squared_norm = loss = gap = total = largest_price = 0.0
         is_inside = True
         for t in range(starts[number], starts[number + 1]):
@@ -73,15 +78,13 @@ def _measure(
             excess = scores[t] - 1
             squared_norm += a[t] * (signs[t] - gradient[t])
             total += a[t]
-            if excess < 0:
-                loss -= prices[t] * excess
+            loss -= prices[t] * excess if excess < 0 else 0.0
             # The primal less the dual is a sum of terms that vanish at the optimum. Rounding may
             # hide part of ‖w‖², and slack that a large C magnifies.
             gap += abs(a[t]) * (excess + errors[t])
             hidden_slack = errors[t] - max(excess, 0.0)
-            if hidden_slack > 0:
-                gap += hidden_slack * (stand_in if np.isinf(prices[t]) else prices[t])
-            is_inside &= prices[t] == 0 or abs(a[t]) < _WELL_INSIDE * prices[t]
+            gap += max(hidden_slack, 0.0) * (prices[t] if prices[t] < np.inf else stand_in)
+            is_inside &= (prices[t] == 0) | (abs(a[t]) < _WELL_INSIDE * prices[t])
             largest_price = max(largest_price, prices[t])
         out[0, number], out[1, number] = squared_norm, loss
         out[2, number] = max(gap + loss + abs(intercept * total), 0.0)

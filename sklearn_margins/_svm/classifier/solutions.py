@@ -104,9 +104,11 @@ def solve_all(
         ranks = shuffled_ranks(data.labels, int(seed))
     sizes = np.bincount(data.labels, minlength=scheme.n_classes)
     only_signs = scheme.only_signs(sizes)
-    numbers = np.flatnonzero(np.isnan(only_signs))
+    numbers = np.isnan(only_signs).nonzero()[0]
     if scheme.pairwise:
-        sets = SampleSets(np.argsort(data.labels, kind="stable"), sizes, scheme.pairs[numbers])
+        sets = SampleSets(
+            data.labels.argsort(kind="stable"), sizes, scheme.pairs.take(numbers, axis=0)
+        )
     else:
         sets = SampleSets.whole(len(data.labels), len(numbers))
 

@@ -91,9 +91,10 @@ class Training:
         options = self.options
         if not self.matrix.kernel.is_linear or options.max_iter != -1 or options.slack_budget:
             return None
-        size = math.sqrt(
-            max(solutions.figures["squared_norm"].max(), 0) * np.median(self._diagonal)
-        )
+        squared_norm = max(solutions.figures["squared_norm"].max(), 0.0)
+        if squared_norm * self._diagonal.max() <= _USUAL_SIZE**2:  # This spares the median.
+            return None
+        size = math.sqrt(squared_norm * np.median(self._diagonal))
         if not (size > _USUAL_SIZE and options.tol * size > _MOST_ERROR):
             return None
         tol = max(_AIMED_ERROR / size, _FINEST_TOL)
@@ -115,18 +116,19 @@ class Training:
         intercepts, gaps = figures["intercept"].copy(), figures["duality_gap"].copy()
         functions = Functions(solutions.coefficients, solutions.scores, intercepts, weight_norms)
 
-        model = assembly.model(kernel, functions, by_class=True)
-        if solutions.weights:
-            model = self._with_linear_weights(model, solutions, gaps)
-        is_sparse = sp.issparse(model.support_vectors)
-        model = replace(
-            model,
-            dual_coef=type(model.samples)(model.dual_coef) if is_sparse else model.dual_coef,
+        model = assembly.model(
+            kernel,
+            functions,
+            by_class=True,
             sums_in_sample_order=not kernel.is_linear
-            and has_large_terms(model.dual_coef, self._diagonal),
+            and has_large_terms(solutions.coefficients, self._diagonal),
             zero_is_positive=True,
             sigmoids=_sigmoids(assembly, solutions) if self.options.wants_probabilities else None,
         )
+        if solutions.weights:
+            model = self._with_linear_weights(model, solutions, gaps)
+        if sp.issparse(model.support_vectors):
+            model = replace(model, dual_coef=type(model.samples)(model.dual_coef))
         gram = self.matrix.known_grams and self.matrix.known_grams.float64
         margins = assembly.margins(
             model, gram, functions, self._diagonal, hinge_tol=float(self.options.tol)

@@ -18,7 +18,7 @@ from .plan import Batch, Plan
 from .precision import EPS, SAFETY
 from .problem import DualProblems
 from .rows import NO_BLOCKS, Blocks, LazyRows
-from .settings import MOST_POLISHED_POINTS, POLISH_STEPS_PER_POINT, POLISH_TOL, TOL_SHARE, Accuracy
+from .settings import POLISH_STEPS_PER_POINT, POLISH_TOL, TOL_SHARE, Accuracy
 from .smo import make_scratch, optimise_coordinates, optimise_pairs, optimise_sides, slot_of
 from .solution import DualSolutions, Status
 
@@ -134,16 +134,14 @@ class PlainSmo:
     def _limits(self, accuracy: Accuracy) -> _Limits:
         plan, largest = self._plan, self._plan.largest_small
         stall_steps = costs.small_problem_steps(largest, plan.matrix.n_linear_features)
-        polishes = accuracy is Accuracy.POLISHED and plan.n_problems <= costs.MOST_POLISHED_PROBLEMS
+        polishes = accuracy is Accuracy.POLISHED
         return _Limits(
             max_steps=int(min(plan.settings.max_steps, _MOST_STEPS)),
             stall_steps=stall_steps,
             hard_margin_steps=min(stall_steps, costs.hard_margin_steps(largest)),
-            most_polished=MOST_POLISHED_POINTS if polishes else 0,
+            most_polished=plan.most_polished if polishes else 0,
             polishing_work=plan.settings.polishing_work if polishes else 0,
-            tol_share_inside=plan.settings.tol_share_inside
-            if accuracy is Accuracy.POLISHED
-            else 1.0,
+            tol_share_inside=plan.settings.tol_share_inside if polishes else 1.0,
             is_checked=accuracy is not Accuracy.ESTIMATED,
         )
 

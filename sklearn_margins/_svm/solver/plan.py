@@ -15,12 +15,15 @@ from ..._runtime.threads import parallel_map
 from . import costs
 from .matrix import KernelMatrix
 from .rows import Blocks
-from .settings import Method, SolverSettings
+from .settings import MOST_POLISHED_POINTS, Method, SolverSettings
 
 # A small problem typically takes a step for each point, and uses this share of its kernel rows.
 _TYPICAL_SHARE_OF_ROWS = 0.3
 # A cache is ample if it holds half of a large problem's matrix in float32, or a small one's whole.
 _BYTES_IF_LARGE, _BYTES_IF_SMALL = 2, 8
+# A batch heeds Ctrl-C by itself, so more work than this needs no further tasks. Only its memory, at
+# about 100 bytes an entry, limits its size.
+_MOST_DIVIDED, _MOST_ENTRIES = 1.1e8, 2**16
 
 
 class SampleSets(NamedTuple):
@@ -115,7 +118,9 @@ class Plan:
             width = 0 if features is None else features.shape[1]
             n_rows = int(_TYPICAL_SHARE_OF_ROWS * largest)
             work = costs.small_problem(largest, largest, n_rows, width) * (1 + keeps_rows)
-            most = costs.KEPT_ROW_BYTES // (8 * largest**2) if keeps_rows else len(sizes)
+            most = (
+                costs.KEPT_ROW_BYTES // (8 * largest**2) if keeps_rows else _MOST_ENTRIES // largest
+            )
             for batch in _by_groups(is_small.nonzero()[0], runs, groups):
                 batches += _divide(batch, work, 1 if one_by_one else int(most))
 
@@ -146,6 +151,11 @@ class Plan:
             progress=progress,
         )
         return plan, batches
+
+    @property
+    def most_polished(self) -> int:
+        """The most points in a small problem that is solved to rounding."""
+        return MOST_POLISHED_POINTS if self.n_problems <= costs.MOST_POLISHED_PROBLEMS else 0
 
     def blocks(self, groups: tuple[int, int]) -> Blocks:
         """The kernel values that the small problems between these two groups need."""
@@ -185,7 +195,7 @@ def _blocks_pay(
 def _by_groups(numbers: Indices, runs: Indices, groups: list[slice]) -> list[Batch]:
     """A batch for each pair of groups."""
     if len(groups) == 1:
-        return [Batch(numbers, runs[numbers], (0, 0))]
+        return [Batch(numbers, runs.take(numbers, axis=0), (0, 0))]
     found = np.searchsorted([group.start for group in groups], runs[numbers, :, 0], "right") - 1
     keys = found[:, 0] * len(groups) + found[:, 1]
     order = np.argsort(keys, kind="stable")
@@ -201,5 +211,8 @@ def _divide(batch: Batch, work: float, most_problems: int) -> list[Batch]:
     # The parts of a batch between two groups would each compute its block again.
     if n_problems == 1 or (batch.groups and batch.groups[0] != batch.groups[1]):
         return [batch]
-    step = min(math.ceil(n_problems / count_remote_tasks(n_problems * work)), most_problems)
+    step = min(
+        math.ceil(n_problems / count_remote_tasks(min(n_problems * work, _MOST_DIVIDED))),
+        most_problems,
+    )
     return [Batch(batch.numbers[s], batch.runs[s], batch.groups) for s in spans(n_problems, step)]
