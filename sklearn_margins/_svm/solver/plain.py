@@ -30,6 +30,7 @@ _CONVERGED, _OUT_OF_STEPS = Status.CONVERGED.value, Status.OUT_OF_STEPS.value
 # Coefficients are far inside bounds that are this multiple of their mean.
 _FAR_INSIDE = 10
 _MOST_STEPS = 2**62
+_FLOATS_PER_LINE = 8
 _NO_FEATURES = read_only(np.zeros((0, 0)))
 
 
@@ -97,12 +98,17 @@ class PlainSmo:
         else:
             origin = read_only(X), DirectFormula.of(kernel), NO_BLOCKS
         self._source = _Source(samples, diagonal, *origin, runs)
+        width, n_slots = (
+            padded_width(origin[0].shape[1]),
+            len(samples) if plan.keeps_rows else largest,
+        )
+        rows = _aligned_rows(width + n_slots, largest)
         self._memory = _Memory(
-            K=np.empty((len(samples) if plan.keeps_rows else largest, largest)),
+            K=rows[width:],
             slots=np.empty(len(samples), np.int64),
             eras=np.zeros(len(runs), np.int64),
             counters=np.array([0, 0, 1]),
-            columns=np.empty((padded_width(origin[0].shape[1]), largest)),
+            columns=rows[:width],
             scratch=make_scratch(largest),
         )
         self._plan = plan
@@ -144,6 +150,17 @@ class PlainSmo:
             tol_share_inside=plan.settings.tol_share_inside if polishes else 1.0,
             is_checked=accuracy is not Accuracy.ESTIMATED,
         )
+
+
+def _aligned_rows(n_rows: int, length: int) -> Floats:
+    """Rows that each start a cache line, since a vector across two lines takes longer to load.
+
+    An odd number of lines in a row keeps successive rows from evicting each other.
+    """
+    length = _FLOATS_PER_LINE * (-(-length // _FLOATS_PER_LINE) | 1)
+    flat = np.empty(n_rows * length + _FLOATS_PER_LINE)
+    first = -flat.__array_interface__["data"][0] // flat.itemsize % _FLOATS_PER_LINE
+    return flat[first : first + n_rows * length].reshape(n_rows, length)
 
 
 @allocation_free

@@ -23,7 +23,7 @@ _TYPICAL_SHARE_OF_ROWS = 0.3
 _BYTES_IF_LARGE, _BYTES_IF_SMALL = 2, 8
 # A batch heeds Ctrl-C by itself, so more work than this needs no further tasks. Only its memory, at
 # about 100 bytes an entry, limits its size.
-_MOST_DIVIDED, _MOST_ENTRIES = 1.1e8, 2**16
+_MOST_DIVIDED, _MOST_ENTRIES = 4.7e8, 2**16
 
 
 class SampleSets(NamedTuple):
