@@ -193,7 +193,7 @@ def count_tasks(nanoseconds: float) -> int:
     n_threads = pool.idle + 1
     one_each = min(worthwhile, n_threads)
     several_each = min(worthwhile // _SPARE_TASK_LENGTH, _TASKS_PER_THREAD * n_threads)
-    return max(fewest, one_each, several_each)
+    return max(fewest, one_each, several_each - several_each % n_threads)
 
 
 def checkpoint() -> None:

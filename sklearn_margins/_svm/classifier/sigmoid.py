@@ -171,7 +171,7 @@ def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
     same where the pairs agree with each other, but needs all the pairs, and a linear system.
     """
     least = log_odds.min(axis=1, keepdims=True).clip(max=0)  # keeps the odds from overflowing
-    shifted = least - log_odds
+    shifted, least_gain = least - log_odds, _LEAST_SHARPENING_GAIN * weights.sum()
 
     @cache
     def gradient(log_factor: float) -> float:
@@ -179,12 +179,12 @@ def sharpening_factor(log_odds: Floats, weights: Floats) -> float:
         against = np.exp(factor * shifted)
         totals = np.exp(factor * least[:, 0]) + against.sum(axis=1)
         gains = np.einsum("ij,ij->i", against, log_odds) / totals
-        gain = (weights * (factor * gains - _LEAST_SHARPENING_GAIN)).sum()
+        gain = factor * (weights @ gains) - least_gain
         return float(log_factor / _SHARPENING_DEVIATION**2 - gain)
 
-    most = np.log(_MOST_SHARPENING)
     if gradient(0.0) >= 0:
         return 1.0
+    most = np.log(_MOST_SHARPENING)
     return (
         _MOST_SHARPENING
         if gradient(most) <= 0
