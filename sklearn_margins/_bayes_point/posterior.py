@@ -163,7 +163,7 @@ class FittedPosterior(Part):
 
     @property
     def centred_gaussians(self) -> list[tuple[float, float]] | None:
-        """The ``gaussians``, if they are centred on a multiple of the w that the margin bounds see."""
+        """The ``gaussians``, if they are centred on a multiple of the margin bounds' w."""
         is_centred = self.solver == "ep" and self.intercept_variance in (0, 1)
         return self.gaussians if is_centred and not self.obstacle else None
 

@@ -65,7 +65,7 @@ class Subject:
         #: Those searches, outermost first.
         self.searches: list[Any] = []
         self.steps: list[tuple[str, Any]] = []
-        #: The check of the innermost ``BoundedPipeline``, and the number of steps that come before it.
+        #: The check of the innermost ``BoundedPipeline``, and the number of steps before it.
         self._check_setup: Callable[[Steps, Provenance], bool] | None = None
         self._n_outer_steps = 0
         self._search_caveats: list[Caveat] = []

@@ -47,7 +47,7 @@ class Counts(NamedTuple):
 @stored_as("compression")
 @dataclass(eq=False, kw_only=True)
 class Compression(Part):
-    """A compression scheme. A subclass may leave the counts to ``_prove``, until they are needed."""
+    """A compression scheme. A subclass may leave the counts to ``_prove``, which runs on demand."""
 
     title = "compression"
     absent = "it cannot be rebuilt from a few of its training rows"

@@ -67,7 +67,7 @@ class Margins(Part):
     cache_bytes: float
     #: Why there is no w, if there is none.
     why_no_weights: str = "its kernel is not positive semi-definite"
-    #: If the learner aims at scores of 1, as the SVM does, how far below that is still on the margin.
+    #: If the learner aims at scores of 1, as the SVM does, how far below is still on the margin.
     hinge_tol: float | None = None
     #: For each problem, the error and the divergence of a Gaussian that is centred on its w.
     gaussians: list[tuple[float, float]] | None = None

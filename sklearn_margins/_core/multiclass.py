@@ -82,7 +82,7 @@ class Scheme:
         return BinaryProblem(rows, 2.0 * positive - 1.0, slots)
 
     def describe(self, numbers: Indices) -> Indices:
-        """For each of these problems: its positive class, that class's slot, and the others' slot."""
+        """For each problem: its positive class, that class's slot, and the others' slot."""
         if not self.pairwise:
             return np.array([numbers + (self.n_classes == 2), numbers, numbers])
         first, second = self.pairs.take(numbers, axis=0).T

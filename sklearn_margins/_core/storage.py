@@ -21,7 +21,7 @@ def stored_as(name: str) -> Callable[[Kind], Kind]:
     """Let a dataclass or a named tuple be stored, under a name that must never change.
 
     If it knows anything of samples that predictions do not need, it must have a method ``stripped``
-    that returns it without. It may have ``pack`` and ``unpack``, for a smaller state than its fields.
+    that returns it without. With ``pack`` and ``unpack`` it can store less than its fields.
     """
 
     def register(kind: Kind) -> Kind:

@@ -103,7 +103,7 @@ class KernelMachine(RequestsWeights, Estimator):
 
     @property
     def _gamma(self) -> float:
-        """Private in scikit-learn's SVMs too, but their only resolved gamma, so programs read it."""
+        """Private in scikit-learn's SVMs too, but programs read the resolved gamma from it."""
         return float(self.gamma_)
 
     def _adopt(self, fit: Fit) -> None:

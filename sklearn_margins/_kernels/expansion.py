@@ -52,7 +52,7 @@ def map_chunks(
 
 
 class Expansion:
-    """Several functions over one basis xᵢ. With a linear kernel, ``coef`` may give each w itself."""
+    """Several functions over one basis xᵢ. With a linear kernel, ``coef`` may give each w."""
 
     def __init__(
         self, basis: Samples, weights: RowWeights, intercepts: Floats, coef: Any = None

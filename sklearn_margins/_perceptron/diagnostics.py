@@ -20,7 +20,8 @@ def explain_stop(options: PerceptronOptions, margins: Margins, n_epochs: int) ->
     aside = " Short of convergence, prediction='averaged' is the more accurate."
     return (
         f"The perceptron still made mistakes in epoch {n_epochs}, the last that "
-        f"max_iter={options.max_iter!r} allows. {_remedy(options, margins)}{aside if can_average else ''}"
+        f"max_iter={options.max_iter!r} allows. {_remedy(options, margins)}"
+        f"{aside if can_average else ''}"
     )
 
 

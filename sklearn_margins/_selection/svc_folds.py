@@ -187,7 +187,7 @@ class _Fold:
         return apply_scorers(scorers, self.model, self.X_test, self.y_test, self.score_params)
 
     def _depends_on_path(self, solutions: Solutions) -> bool:
-        """If f is so flat that tol leaves it open, only a plain fit gives ``GridSearchCV``'s model."""
+        """If f is so flat that tol leaves it open, only a plain fit matches ``GridSearchCV``."""
         return solutions.have_converged and self.options.tol > _harmless_error(solutions)
 
     def _held_out_values(self, path: list[Solutions]) -> list[Any]:

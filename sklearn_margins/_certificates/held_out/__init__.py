@@ -1,1 +1,1 @@
-"""Held-out samples: ``observe`` runs a model on them, ``leaks`` checks them, ``metrics`` bound them."""
+"""Held-out samples: running a model on them, checking them for leaks, and bounding a metric."""

@@ -56,7 +56,7 @@ def cross_validate(binary: BinaryProblems, hinges: Hinges, ranks: Indices) -> tu
         if binary.fit_intercept:
             hinges, tilts = _tilt(binary, hinges, is_finer, ranks)
 
-    # Polished ones get the finest tol, so that equal ones, dense or sparse, get equal probabilities.
+    # Polished problems get the finest tol, so that dense and sparse data agree.
     spreads[solver.sizes <= solver.plan.most_polished] = 0.0
     tols = np.minimum(tol, _FINENESS * np.maximum(spreads, tol))
     held_out = signs * hinges.scores

@@ -97,7 +97,7 @@ def solve_all(
     accuracy: Accuracy = Accuracy.POLISHED,
     with_spreads: bool = False,
 ) -> list[Solutions]:
-    """One result for each of the rising ``Cs``, in whose place ν or a budget may find a single C."""
+    """One result for each of the rising ``Cs``, or a single one if ν or a budget finds C."""
     data, scheme, ranks = assembly.data, assembly.scheme, None
     if options.wants_probabilities:
         seed = check_random_state(options.random_state).randint(_SEED_LIMIT)
@@ -242,7 +242,7 @@ def _describe(job: _Job, binary: BinaryProblems, hinges: Hinges, C: Floats | flo
 
 
 def _constant_solutions(job: _Job, only_signs: Floats, C: float) -> Solutions:
-    """The optima of the problems in which only one label has any weight. The rest is to be filled."""
+    """The optima of the problems in which only one label has any weight. The others are blank."""
     shape = len(job.labels), job.scheme.n_slots
     figures = np.zeros(len(only_signs), _FIGURES)
     figures["C"], figures["intercept"] = C, only_signs

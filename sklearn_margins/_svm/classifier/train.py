@@ -70,7 +70,7 @@ class Training:
         return solve_all(self.assembly, self.options, self.matrix, Cs, **settings)
 
     def finish(self, solutions: Solutions, for_bounds: bool = True) -> Fit:
-        """The model and its evidence. Unless that is ``for_bounds``, its compression is left out."""
+        """The model and its evidence. That has a compression only if it is ``for_bounds``."""
         options, figures = self.options, solutions.figures
         if not solutions.have_converged:
             statuses, worst = set(figures["status"].tolist()), figures["violation"].max()
@@ -155,7 +155,7 @@ class Training:
     def _with_linear_weights(
         self, model: FittedClassifier, solutions: Solutions, gaps: Floats
     ) -> FittedClassifier:
-        """Take w from the general solver, which knows it more exactly than the coefficients give it.
+        """Take w from the general solver, which knows it more exactly than the coefficients do.
 
         It worked on centred samples. Moving back changes the intercepts, and adds to the ``gaps``.
         """
@@ -171,7 +171,7 @@ class Training:
             intercepts[numbers] -= layout.columns.narrow(coef) @ layout.origin
             for number, w in solutions.weights.items():
                 rows, _, slots = model.scheme.problem(number, data.labels)
-                # Rounding in that shift may add to the slack of the samples on or inside the margin.
+                # Rounding in that shift may add to the slack of samples on or inside the margin.
                 error = _SHIFT_ROUNDING * float(np.abs(w.values) @ np.abs(layout.origin[w.columns]))
                 if (C := solutions.figures["C"][number]) < math.inf:
                     is_near = solutions.scores[rows, slots] < 1 + error

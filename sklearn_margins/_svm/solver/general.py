@@ -21,7 +21,7 @@ from .solution import Status
 from .state import DualState
 
 # The limits at which the solver gives up. They only have to end a hopeless solve, so they are
-# generous: tests/svm/classifier/test_optimum.py checks that it gives up only where float64 runs out.
+# generous: the tests check that it gives up only where float64 runs out.
 _MOST_FINAL_ATTEMPTS = 2
 _MOST_IDLE_ROUNDS = 4
 _MOST_ROUNDS_BELOW_RECORD = 20
@@ -38,7 +38,7 @@ class GeneralSolver:
     """Solves dual problems on one Gram, each reusing the kernel rows of the last.
 
     Its three public methods improve a ``state``, leave the result in ``self.state``, and return why
-    they stopped. ``float32_gram`` is ``gram.in_float32()``, or None. The caller makes it, because it
+    they stopped. ``float32_gram`` is ``gram.in_float32()``, or None. The caller makes it, as it
     holds a copy of the data that many solvers can share.
     """
 
@@ -119,7 +119,8 @@ class GeneralSolver:
     def _converge(self, tol: float, stalled: bool, polish: bool) -> Status:
         """Verify the state and improve it, in rounds, until there is a reason to stop.
 
-        A round calls the interior point method if the last descent ``stalled``, and then descends in float64.
+        A round calls the interior point method if the last descent ``stalled``, and then descends
+        in float64.
         The rounds end with a verdict (converged or unbounded), at the caller's limit on steps, or
         when they are hopeless, which restores the best state seen.
         """

@@ -205,8 +205,8 @@ def _by_groups(numbers: Indices, runs: Indices, groups: list[slice]) -> list[Bat
 
 
 def _divide(batch: Batch, work: float, most_problems: int) -> list[Batch]:
-    """``work`` is about the cost of one problem. Later solves count for little, as their Python does not
-    run side by side."""
+    """``work`` is about the cost of one problem. Later solves count for little, as they are
+    mostly Python, which threads cannot share."""
     n_problems = len(batch.numbers)
     # The parts of a batch between two groups would each compute its block again.
     if n_problems == 1 or (batch.groups and batch.groups[0] != batch.groups[1]):

@@ -159,7 +159,7 @@ def _restore_sums(
     keys: Floats,
     entries: Indices,
 ) -> None:
-    """Give each problem's coefficients on this side their sum. The last two arrays are for a heap."""
+    """Give each problem's coefficients on this side their sum. The last two arrays are a heap."""
     for number in range(len(sums)):
         for _ in range(_MOST_ROUNDS):
             positive = negative = 0.0
@@ -170,7 +170,7 @@ def _restore_sums(
             if abs(excess) <= _SUM_ROUNDING * max(positive, negative):
                 break
 
-            # The coefficients with the sign of the excess shrink. Only if there is none do any grow.
+            # Coefficients with the sign of the excess shrink. Only if there is none do any grow.
             sign, shrinks = (1.0, positive > 0) if excess > 0 else (-1.0, negative > 0)
             size: Any = np.int64(0)
             for t in range(starts[number], starts[number + 1]):

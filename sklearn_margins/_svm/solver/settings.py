@@ -27,7 +27,7 @@ class Accuracy(enum.IntEnum):
     ESTIMATED = 0
     #: The violation is below tol, in float64.
     CHECKED = 1
-    #: A tiny problem then goes on to the level of rounding, so that worked examples come out exactly.
+    #: A tiny problem then goes on to the level of rounding, so that worked examples are exact.
     POLISHED = 2
 
 

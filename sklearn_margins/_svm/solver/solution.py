@@ -126,7 +126,7 @@ class DualSolutions(NamedTuple):
         return self._replace(figures=figures)
 
     def stretched(self, factors: Floats, targets: Floats) -> Self:
-        """With each function multiplied by a positive factor, for which no kernel value is needed."""
+        """With each function multiplied by a positive factor, which needs no kernel values."""
         each, figures = np.repeat(factors, self.starts[1:] - self.starts[:-1]), _copy(self.figures)
         for name in ("intercept", "violation", "path_length"):
             figures[name] *= factors
@@ -174,7 +174,7 @@ class DualSolution(NamedTuple):
 
 
 def opaque(records: Any) -> Any:
-    """A view of a structured array that NumPy copies whole, and not field by field, which is slow."""
+    """A view of a structured array that NumPy copies whole. Field by field is slow."""
     return records.view((np.void, records.itemsize))
 
 

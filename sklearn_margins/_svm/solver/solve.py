@@ -109,7 +109,7 @@ class Solver:
     def general(self, number: int) -> tuple[Indices, GeneralSolver]:
         """A problem's entries in the order of its general solver's points, and that solver.
 
-        The order is that of the samples. Set by set, large terms of one sign could pile up in a sum.
+        The order is that of the samples. Set by set, large terms of one sign could pile up.
         """
         if self._kept_general:
             return self._kept_general
@@ -146,7 +146,7 @@ def solve_one(
     n_copies: int = 1,
     progress: Progress | None = None,
 ) -> DualSolution:
-    """A problem on all the samples. With two copies, each has a second point after all the first."""
+    """A problem on all the samples. With two copies, the second copies follow all the first."""
     sets = SampleSets.whole(len(problem.targets) // n_copies, n_copies=n_copies)
     plan, (batch,) = Plan.make(matrix, sets, settings, progress or Progress())
     found = Solver(plan, batch).solve(problem.packed(), guess=guess)

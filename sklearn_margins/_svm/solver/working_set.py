@@ -10,7 +10,7 @@ from ..._runtime.compile import compiled, inner
 
 @inner
 def sift_down(keys: Floats, points: Indices, size: int, node: Any, key: float, point: int) -> None:
-    """Put a key and its point in a min-heap, in place of a node. The arrays have one entry spare."""
+    """Put a key and its point in a min-heap, in place of a node. The arrays have a spare entry."""
     while 2 * node + 1 < size:
         child = 2 * node + 1
         child += 1 if (child + 1 < size) & (keys[child + 1] < keys[child]) else 0
