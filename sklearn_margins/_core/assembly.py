@@ -99,7 +99,7 @@ class Assembly:
         ``particulars`` are further fields of the model.
         """
         data, coefficients = self.data, fits.coefficients
-        support = (coefficients.any(axis=1) | keep_all).nonzero()[0]
+        support = np.flatnonzero(coefficients.any(axis=1) | keep_all)
         if by_class:
             support = support[data.labels[support].argsort(kind="stable")]
         samples, columns = data.to_keep(kernel, support, self.options.cache_bytes)

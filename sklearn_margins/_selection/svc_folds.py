@@ -203,7 +203,7 @@ class _Fold:
         return values
 
     def _float32_will_do(self, solutions: Solutions) -> bool:
-        """The errors of a sum's terms are independent, so they add in squares."""
+        """It saves a tenth of a search. The errors of a sum's terms add in squares."""
         float32 = self.everyone.grams.float32
         if self.search.checked or float32 is None:
             return False

@@ -33,6 +33,7 @@ def weight_vectors(classifiers, n_features):
     return np.concatenate([values[..., :-1] - values[..., -1:], values[..., -1:]], axis=-1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -162,6 +163,7 @@ def test_a_part_keeps_its_draws_as_they_were(space):
             draws.restrict(mask)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_votes_certificate_is_twice_that_of_the_draws_and_says_what_it_omits(n_classes):
     points, labels = make_blobs(200, centers=n_classes, cluster_std=0.3, random_state=0)

@@ -53,6 +53,7 @@ def switch(monkeypatch):
     return lambda: monkeypatch.setattr(bayes_point_choice, "_MOST_EP_WORK", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Not every perceptron")
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
@@ -70,6 +71,7 @@ def test_outlying_cells_cost_next_to_nothing(switch, solver, kernel, n_classes):
         assert log_loss(y[N:], model.predict_proba(X[N:])) < loss + 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_gamma_is_that_of_svc_but_for_outlying_cells(container):
     X, y = clusters()
@@ -132,6 +134,7 @@ def test_class_weights_add_no_intercept_and_no_error_where_none_is_allowed():
     assert fitted(X, y, noise=0, gamma=50.0, class_weight={1: 1e6}).margin_ > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("spoil", [lambda X: X + 50, lambda X: X * [1, 1, 1, 1, 1, 30]])
@@ -181,6 +184,7 @@ def test_conditioning_at_low_rank_is_that_of_the_matrix_it_stands_for():
     assert 2 * half_log_determinant == pytest.approx(np.linalg.slogdet(inner)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "solver"), [(100, "ep"), (1, "perceptron")])
 def test_many_rows_give_one_model_whatever_the_threads_and_the_memory(monkeypatch, scale, solver):
     X, y = make_classification(4001, 20, class_sep=2, random_state=0)
@@ -224,6 +228,7 @@ def accuracy(model, training, X, y):
     return model.fit(training[:-1000], y[:-1000]).score(X[-1000:], y[-1000:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [[20], [999], [1e9], [999] * 5, [1e9, 1e5, 999]], ids=str)
 @pytest.mark.parametrize("scaled", [False, True])
 @pytest.mark.parametrize(
@@ -243,6 +248,7 @@ def test_huge_cells_against_their_labels_do_not_invert_the_model(
     assert accuracy(model, contradicted(X, y, values), X, y) > expected - 0.015
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_train", "n_features", "parameters"),
     [
@@ -281,6 +287,7 @@ def test_without_noise_even_a_gross_error_is_obeyed():
         fitted(contradicted(X, X[:, 0] > 0, [999]), X[:, 0] > 0, kernel="linear", noise=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
 def test_ordinary_data_and_a_rare_class_far_away_have_no_gross_errors(kernel):
     X, y = one_informative_feature()
@@ -323,6 +330,7 @@ def rare_class(n_rare=40):
     return X[:-1000], y[:-1000], X[-1000:], y[-1000:]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("gamma", ["scale", "evidence"])
 @pytest.mark.parametrize("form", ["balanced", "times 10", "whole numbers"])

@@ -38,11 +38,13 @@ def rbf(A, B):
     return rbf_kernel(A, B, gamma=0.2)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([BayesPointClassifier()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(("data", "labels"), [(X, y), (IRIS, SPECIES)], ids=["two", "three"])
 def test_the_fitted_attributes_describe_the_function(solver, data, labels):
@@ -91,6 +93,7 @@ def test_the_chosen_noise_and_gamma_have_about_the_most_evidence():
     assert model._fitted.evidence.provenance.gamma_share < 2**-23
 
 
+@pytest.mark.slow
 def test_leave_one_out_error_is_close_to_brute_force():
     model = quick(noise=0.1).fit(X, y)
     brute_force = 1 - cross_val_score(model, X, y, cv=LeaveOneOut()).mean()
@@ -232,6 +235,7 @@ def test_memory_is_checked_first_and_never_changes_the_solver(monkeypatch):
         model.latent_std(data)
 
 
+@pytest.mark.slow
 def test_perceptrons_in_float32_report_exact_margins(monkeypatch):
     data, labels = make_classification(300, 40, class_sep=2, random_state=0)
     model = quick("perceptron", gamma=0.01, cache_size=0.2)
@@ -242,6 +246,7 @@ def test_perceptrons_in_float32_report_exact_margins(monkeypatch):
     assert_allclose(model._margins.problems()[0].scores, (2 * labels - 1) * single, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_facts_say_where_the_theorems_hold():
     def posterior(data=X, weights=None, **parameters):
         evidence = quick(**parameters).fit(data, y, weights)._fitted.evidence
@@ -261,6 +266,7 @@ def test_facts_say_where_the_theorems_hold():
     assert posterior(solver="gibbs", label_noise=0.1, n_draws=4, n_chains=1) is None
 
 
+@pytest.mark.slow
 def test_pickles_stay_small_and_outlive_the_callers_array():
     data, labels = make_moons(300, noise=0.2, random_state=0)
     buffer = data.copy()
@@ -278,6 +284,7 @@ def test_pickles_stay_small_and_outlive_the_callers_array():
     )
 
 
+@pytest.mark.slow
 def test_eight_fits_at_once_are_eight_fits_in_turn():
     def fit(job):
         solver, n_jobs = job

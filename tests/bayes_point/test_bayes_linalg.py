@@ -11,6 +11,7 @@ def definite(n):
     return factor @ factor.T + np.eye(n)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [1, 40, 769])
 def test_factor_inverse_and_solve_match_numpy(n):
     matrix, vector = definite(n), np.arange(n, dtype=float)
@@ -30,6 +31,7 @@ def test_threads_do_not_change_a_bit():
     assert_array_equal(*results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [5, 800])
 @pytest.mark.parametrize("last", [-1.0, np.nan])
 def test_a_bad_pivot_raises(n, last):

@@ -46,6 +46,7 @@ def cosine_with_mean(model, f, likelihood):
     return cosine(model.dual_coef_[0], np.linalg.solve(metric, mean), metric)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["ep", "billiard", "gibbs"])
 @pytest.mark.parametrize(
     ("noise", "weights"), [(0.0, 1), (0.4, 1), (1.0, np.array([5, 1, 1, 3, 1, 1, 1]))]
@@ -59,6 +60,7 @@ def test_the_centre_is_that_of_rejection_sampling(solver, noise, weights):
     assert model.log_evidence_ == pytest.approx(np.log(likelihood.mean()), abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.0, 0.3])
 def test_label_noise_matches_importance_sampling(noise):
     weights = np.array([2, 1, 1, 1, 1, 1, 1])
@@ -89,6 +91,7 @@ def test_the_centre_of_an_arc_is_its_middle(solver):
     )
 
 
+@pytest.mark.slow
 def test_the_solvers_agree_on_sonar(real_data):
     data = real_data("sonar")
     ep, *sampled = (
@@ -112,6 +115,7 @@ def test_shortened_paths_still_sample_the_posterior(monkeypatch):
     assert cosine_with_mean(model, *prior_draws()) > 0.995
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["ep", "gibbs"])
 @pytest.mark.parametrize("noise", [0.0, 0.3])
 def test_full_draws_have_the_joint_law_of_rejection_sampling(solver, noise):
@@ -165,6 +169,7 @@ def equal_correlations():
     return Posterior(np.ones((70, 70)), np.ones(70), np.ones(70), 1.0), 1 / 71
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "n_runs"), [(three_walls, 1000), (equal_correlations, 300)])
 @pytest.mark.parametrize("spoil", [1.0, 0.6])
 def test_the_evidence_estimate_is_unbiased_even_with_few_particles(case, n_runs, spoil):

@@ -30,6 +30,7 @@ def overlapping(binary=False):
     return X[:N], y[:N], X[N:], y[N:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("binary", [False, True])
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_weights_leave_the_log_loss_and_the_estimate_of_the_error(name, binary):
@@ -52,6 +53,7 @@ def test_a_set_given_three_times_is_no_surer(solver):
     assert thrice < once + 0.05
 
 
+@pytest.mark.slow
 def test_loo_error_is_that_of_leaving_out_each_sample_with_its_weight():
     X, y = (part[:60] for part in overlapping()[:2])
     weights = WEIGHTS["survey"][:60] * (1 + y)
@@ -80,6 +82,7 @@ def test_a_full_table_of_counts_is_evidence(one_hot):
     assert (model.score(X, y), model.loo_error_) == (1, 0)
 
 
+@pytest.mark.slow
 def test_rows_that_meet_by_chance_are_left_out_one_by_one():
     random = np.random.default_rng(2)
     X = np.round(random.normal(size=(100, 3)))

@@ -31,6 +31,7 @@ def problem(case):
     return X[:N_TRAINING], y[:N_TRAINING], weights, X[N_TRAINING:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize(
     "case",
@@ -48,6 +49,7 @@ def test_the_posterior_is_that_of_plain_sweeps(case, kernel, monkeypatch):
     assert_allclose(quick.latent_std(new), exact.latent_std(new), rtol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [0.1, 1 / N_TRAINING])
 @pytest.mark.parametrize("case", ["clean", "noisy"])
 def test_small_weights_choose_about_the_noise_that_plain_sweeps_do(case, weight, monkeypatch):

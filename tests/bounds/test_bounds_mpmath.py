@@ -70,6 +70,7 @@ def test_binomial_inverse(n, k, log_delta):
     assert_just_above_root(lambda p: log_delta - log_binomial_cdf(n, k, p), value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log_delta", [-3.0, -1e4, -1e8])
 def test_binomial_inverse_with_a_hundred_million_errors(log_delta):
     value = bounds.binomial_inverse(BILLION, 10**8, log_delta=log_delta)
@@ -130,6 +131,7 @@ def test_version_space(m, log_mass):
         assert bounds.egalitarian(m, log_mass, 7, **options) == close(most)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("margin", [1e-12, 0.05, 0.9, 1 - 1e-9, 1.0])
 @pytest.mark.parametrize("n", [2, 3, 40, 785, BILLION, 10**20])
 def test_cap_and_its_bound(n, margin):
@@ -141,6 +143,7 @@ def test_cap_and_its_bound(n, margin):
     assert bounds.pac_bayes_margin(m, margin, n, delta=0.01, sharp=True) == close(sharp)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("angle", [1e-12, 3e-5, 0.5, 1.57])
 @pytest.mark.parametrize("n", [2, 3, 785, BILLION, 10**20])
 def test_band_and_its_bound(n, angle):

@@ -68,6 +68,7 @@ def test_soft_margin_and_sparse_margin():
     assert bounds.pac_bayes_soft_margin([0, -1], 3) == 2
 
 
+@pytest.mark.slow
 def test_transductive():
     fewest = min(
         count(k, 40, 70, DELTA * cap(FEW[k], 4) / (5 * (k + 1) * (k + 2))) for k in range(2, 40)
@@ -118,6 +119,7 @@ def test_the_classical_forms_are_never_the_lower(m, margin):
     assert sharp <= bounds.pac_bayes_margin(m, margin, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("leads", "n"), [([1.0, -0.5, 3.0], 1), ([0.0], 1000), ([4.0], 1000)])
 def test_the_chance_that_a_rival_class_wins(leads, n):
     def density(z):

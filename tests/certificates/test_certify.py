@@ -200,6 +200,7 @@ def test_a_refusal_names_its_cause(blobs):
         sm.certify(sm.MaxMarginSVC(kernel="sigmoid", gamma=0.1).fit(*blobs()))
 
 
+@pytest.mark.slow
 def test_the_demo_shows_only_rigorous_bounds(capsys):
     main(n_training=600)
     screen = capsys.readouterr().out

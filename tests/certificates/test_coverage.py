@@ -10,6 +10,7 @@ SLOW = (coverage.soft_margin, coverage.oddities, coverage.one_vs_rest, coverage.
 PAID_FOR = (coverage.default_gamma, coverage.balanced_weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", coverage.PROBLEMS)
 def test_bounds_keep_their_promise_and_halved_tight_ones_do_not(problem):
     n_trials = N_TRIALS // (4 if problem in PAID_FOR else 2 if problem in SLOW else 1)

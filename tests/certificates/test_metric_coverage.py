@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks import metric_coverage as coverage
 
+pytestmark = pytest.mark.slow
+
 N_TRIALS = 40
 
 

@@ -85,6 +85,7 @@ def test_the_betting_bound_is_where_the_wealth_reaches_one_over_delta():
         bounds.group_rate([0.5, 1.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [0.5, 0.9, 0.999])
 @pytest.mark.parametrize("n_errors", [0, 3])
 def test_the_samples_needed_are_just_enough(target, n_errors):
@@ -200,6 +201,7 @@ def test_a_grouped_certificate_is_about_the_rate_within_a_group():
     assert any("groups are new" in note for note in found.unchecked)
 
 
+@pytest.mark.slow
 def test_the_scorer_of_a_score_is_its_lower_limit():
     scorer = sm.bound_test_set.with_options(metric="recall", pos_label=0, delta=0.1)
     expected = sm.certify(MODEL, X, y, metric="recall", pos_label=0, delta=0.1).bound
@@ -211,6 +213,7 @@ def test_the_scorer_of_a_score_is_its_lower_limit():
     assert repr(table).count(">=") == 1
 
 
+@pytest.mark.slow
 def test_scorers_get_groups_by_routing():
     cv, model = GroupKFold(3), sm.MaxMarginSVC(gamma=0.1)
     with sklearn.config_context(enable_metadata_routing=True):
@@ -226,6 +229,7 @@ def test_scorers_get_groups_by_routing():
         assert other == sm.bound_test_set(model, X[test], y[test])
 
 
+@pytest.mark.slow
 def test_compare_bounds_keeps_groups_whole():
     X, y = np.repeat(X_ALL[:100], 5, axis=0), np.repeat(np.arange(100) % 2, 5)
     groups, model = np.repeat(np.arange(100), 5), sm.MaxMarginSVC(gamma=10, C=10)
@@ -242,6 +246,7 @@ def test_compare_bounds_keeps_groups_whole():
         sm.compare_bounds(model, X, y, groups=groups, bounds=sm.bound_pac_bayes)
 
 
+@pytest.mark.slow
 def test_accuracy_is_one_minus_the_error_by_every_route(blobs):
     (X, y), new = blobs(spread=1), blobs(seed=1, spread=1)
     model, groups = sm.MaxMarginSVC(gamma=0.5).fit(X, y), np.arange(200) // 2

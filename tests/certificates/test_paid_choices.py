@@ -45,6 +45,7 @@ def test_rounding_hardly_moves_gamma(blobs, unit):
     assert gamma == pytest.approx(1 / (2 * np.var(unit * X)), rel=6e-8, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -90,6 +90,7 @@ def test_a_certificate_says_what_it_bounds(model):
     assert rate < certificate.bound < 1.7 * rate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", machines(gamma=0.3), ids=repr)
 def test_held_out_samples_are_counted_by_their_misses(model):
     model.fit(*draw(500))
@@ -115,6 +116,7 @@ def test_alarms_on_outliers_are_not_passed_off_as_false_ones():
         sm.certify(svm.OneClassSVM().fit(X), X + 1, np.resize([1, -1], 200))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [*machines(), svm.NuSVC(nu=0.2)], ids=repr)
 def test_a_bounded_pipeline_keeps_the_bound_that_a_plain_one_voids(model):
     X, y = draw(1000)
@@ -172,6 +174,7 @@ def test_nu_svc_has_the_bounds_of_the_svc_that_it_equals():
         assert scorer(by_nu) == pytest.approx(scorer(by_C), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_nu_svc_pays_for_the_sizes_of_many_classes():
     X, y = draw(600)
     model = svm.NuSVC(nu=0.3, gamma=0.3).fit(X, np.digitize(y, [-0.4, 0.4]))
@@ -181,6 +184,7 @@ def test_nu_svc_pays_for_the_sizes_of_many_classes():
     assert sm.bound_stable_compression(crowd) == -1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", regions.CASES, ids=lambda case: repr(case[1]))
 def test_the_bounds_are_tight_on_real_data(case, real_data):
     name, model = case

@@ -111,6 +111,7 @@ def test_searches_that_cannot_be_vouched_for(blobs):
         STABLE(GridSearchCV(svm(), {"C": [1, 2]}, cv=2, refit=False).fit(*blobs()))
 
 
+@pytest.mark.slow
 def test_cross_validation_in_other_processes(blobs):
     X, y = blobs()
     scoring = {"error": sm.neg_error, "bound": STABLE.with_options(delta=0.1)}
@@ -145,6 +146,7 @@ WATCHFUL = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", WATCHFUL)
 def test_training_rows_are_recognised(blobs, model):
     X, y = blobs(400, spread=2)
@@ -155,6 +157,7 @@ def test_training_rows_are_recognised(blobs, model):
             sm.bound_test_set(model, X[rows], y[rows])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", WATCHFUL)
 @pytest.mark.parametrize("n_levels", [2, 10, 40])
 def test_natural_duplicates_raise_no_alarm(model, n_levels):
@@ -163,6 +166,7 @@ def test_natural_duplicates_raise_no_alarm(model, n_levels):
     assert sm.bound_test_set(model.fit(X[:200], y[:200]), X[200:], y[200:]) < -0.4
 
 
+@pytest.mark.slow
 def test_false_alarms_are_rare_at_any_density():
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(2000):

@@ -45,6 +45,7 @@ def on_held_out(model, X, y):
 # Training rows given as held out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [sm.MaxMarginSVC(C=100), SVC(C=100)], ids=["ours", "SVC"])
 @pytest.mark.parametrize(
     ("step", "dtype"),
@@ -290,6 +291,7 @@ def test_a_kernel_without_its_ridge_is_not_held_out():
     assert not on_held_out(model, K, y).rigorous
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [1, 2, 20])
 @pytest.mark.parametrize("decimals", [1, 3, 12])
 def test_fresh_samples_raise_no_alarm_at_any_precision(n_features, decimals):

@@ -46,6 +46,7 @@ def test_shapes_are_those_of_the_explicit_covariance(blobs):
         assert shape.spreads**2 == pytest.approx((features @ covariance * features).sum(1), 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 def test_every_form_of_the_samples_gives_the_same_bounds(blobs, multi_class):
     X, y = blobs(150, 3, spread=0.8)
@@ -126,6 +127,7 @@ def test_the_coordinates_ignore_the_order_of_the_samples(blobs, gamma):
     np.testing.assert_array_equal(leading_coordinates(model, X), backwards[::-1])
 
 
+@pytest.mark.slow
 def test_a_certificate_about_unlabeled_samples(blobs, keeping_no_samples):
     (X, y), (X_new, y_new) = blobs(400, spread=0.8), blobs(300, spread=0.8, seed=1)
     model = sm.MaxMarginSVC(gamma=0.2).fit(X, np.array(["a", "b"])[y])
@@ -174,6 +176,7 @@ def test_a_model_keeps_its_own_copy_of_a_small_training_set(blobs, model, contai
         assert scorer(kept) == pytest.approx(scorer(model, container(X)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spoil",
     [lambda X: X + 2, lambda X: X + 100, lambda X: 2 * X, lambda X: np.tile(X[:100], (6, 1))],
@@ -186,6 +189,7 @@ def test_unlabeled_samples_that_visibly_differ_void_the_certificate(blobs, spoil
     assert "differ from the training samples" in str(certificate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decimals", [0, 1, 9])
 @pytest.mark.parametrize("n_new", [1, 30, 900])
 def test_unlabeled_samples_from_the_same_source_raise_no_alarm(blobs, decimals, n_new):
@@ -209,6 +213,7 @@ def test_a_model_whose_terms_cancel_knows_its_training_set():
     assert sm.certify(sm.MaxMarginSVC(gamma=0.1).fit(X, np.repeat([0, 1], 50)), X_train=X).vacuous
 
 
+@pytest.mark.slow
 def test_scores_far_beyond_the_margin_are_right_despite_huge_terms():
     X, y = make_classification(1500, 10, random_state=0)
     y[:300] = 2 + np.arange(300) // 3

@@ -55,6 +55,7 @@ def test_a_white_kernel_is_named(make):
         make(kernel=RBF(0.5) + WhiteKernel()).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("predicted_before", [False, True])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("name", ["intercept_", "dual_coef_", "support_vectors_", "support_"])

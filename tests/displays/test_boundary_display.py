@@ -75,6 +75,7 @@ def test_one_feature_has_thresholds_and_a_curve():
     assert_allclose(curve.get_ydata(), (curve.get_xdata() - 1) / 2, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "has_rings"),
     [
@@ -123,6 +124,7 @@ def test_sparse_rows_and_zero_weights():
     assert_array_equal(sparse.slack_cases, dense.slack_cases)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_features", [1, 2])
 def test_rows_that_are_all_alike(n_features):
@@ -152,6 +154,7 @@ def test_one_vs_one_is_drawn_as_svc_finds_it(n_features):
     assert "class 2" in display.ax_.get_legend_handles_labels()[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [KernelPerceptronClassifier(random_state=0), BayesPointClassifier(noise=0.01)]
 )

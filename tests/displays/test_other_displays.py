@@ -35,6 +35,7 @@ DISPLAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DISPLAYS)
 def test_every_display_is_labelled_and_can_be_drawn_again(kind):
     display = DISPLAYS[kind](kind.from_estimator)
@@ -59,6 +60,7 @@ def test_missing_matplotlib_names_the_extra(kind, monkeypatch):
         DISPLAYS[kind](kind.from_estimator)
 
 
+@pytest.mark.slow
 def test_importing_the_displays_does_not_import_matplotlib():
     names = ", ".join(kind.__name__ for kind in DISPLAYS)
     code = f"import sys; from sklearn_margins import {names}; sys.exit('matplotlib' in sys.modules)"

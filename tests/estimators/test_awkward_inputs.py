@@ -162,6 +162,7 @@ def test_a_job_too_large_for_memory(make, monkeypatch):
         make().fit(np.arange(6000.0)[:, None], np.arange(6000) % 2000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [MaxMarginSVC, KernelPerceptronClassifier])
 def test_wide_sparse_data_stay_sparse_and_within_the_cache(kind):
     rng = np.random.default_rng(0)
@@ -177,6 +178,7 @@ def test_wide_sparse_data_stay_sparse_and_within_the_cache(kind):
     assert peak < 40 * 2**20  # the kernel matrix would take 69 MB, and dense rows 4.5 GB
 
 
+@pytest.mark.slow
 def test_eight_fits_at_once(make):
     def fit(seed):
         rows, labels = make_classification(450, 70, n_informative=5, n_classes=3, random_state=seed)
@@ -189,11 +191,13 @@ def test_eight_fits_at_once(make):
     assert_array_equal(together, [fit(seed) for seed in range(8)])
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_thread_count(make):
     rows, labels = make_classification(1200, 70, n_informative=5, n_classes=3, random_state=0)
     assert_array_equal(*(values(make(gamma=0.01, n_jobs=n), rows, labels) for n in (1, 4)))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_ctrl_c_ends_a_long_fit_and_its_threads():
     program = """

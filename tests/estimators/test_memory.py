@@ -49,6 +49,7 @@ WIDE_MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", WIDE_MODELS, ids=lambda model: " ".join(repr(model).split()))
 def test_empty_columns_cost_nothing_and_change_nothing(model):
     random, y = np.random.default_rng(0), np.arange(180) % 3
@@ -82,6 +83,7 @@ def test_a_notebook_does_not_make_tables_of_rows_by_pairs():
     assert "margins_" in dir(sm.MaxMarginSVC().fit(*blobs(2, 30)))
 
 
+@pytest.mark.slow
 def test_a_search_holds_a_batch_of_candidates_at_a_time():
     X, y = blobs(6, 200)
 

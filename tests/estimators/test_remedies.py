@@ -25,6 +25,7 @@ def seeded(model):
     return clone(model).set_params(**{"random_state": 0} if hasattr(model, "random_state") else {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "advice", "change"),
     [

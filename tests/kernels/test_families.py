@@ -56,6 +56,7 @@ def make_kernel(name, X, normalize=False):
     return Kernel(name, resolve_gamma("scale", X, None, Kernel(name)), 5, 0.7, normalize)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", NAMES)
@@ -69,6 +70,7 @@ def test_training_values_are_scikit_learns(reference, name, form, normalize):
     assert_allclose(gram.combine(None, weights), weights @ K, rtol=0, atol=20 * rounding)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_new", [1, 2, 150])
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", NAMES)
@@ -138,6 +140,7 @@ def test_empty_columns_take_no_memory_and_new_ones_count(reference, name):
     assert_allclose(new, reference(kernel, X, Z), rtol=1e-12, atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steepness", [0.01, 1, 8])
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", WITH_FLOAT32)

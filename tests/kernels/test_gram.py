@@ -44,6 +44,7 @@ def reference(kernel, A, B):
     return raw(A, B) / np.sqrt(np.outer(raw(A, A).diagonal(), raw(B, B).diagonal()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("form", ["narrow", "wide", "mostly zero", "csr"])
 @pytest.mark.parametrize("name", NAMES)
@@ -65,6 +66,7 @@ def test_every_variant_equals_the_stored_matrix(name, form, normalize):
     assert_allclose(gram.combine(rows, weights[:, 0]), weights[:, 0] @ K[rows], **close)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_queries", [1, 2, 200])
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("form", ["narrow", "wide", "csr"])

@@ -37,6 +37,7 @@ def options_for(Model):
     return {"noise": 0.5} if Model is sm.KernelPerceptronClassifier else {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("name", NAMES)
 def test_a_fit_that_starts_in_float32_ends_at_svcs_optimum(reference, name, container):
@@ -46,6 +47,7 @@ def test_a_fit_that_starts_in_float32_ends_at_svcs_optimum(reference, name, cont
     assert_allclose(ours.decision_function(container(Z)), theirs.decision_function(Z), atol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize_kernel", [False, True])
 @pytest.mark.parametrize("Model", ESTIMATORS)
 @pytest.mark.parametrize("name", NAMES)
@@ -61,6 +63,7 @@ def test_a_name_gives_the_model_that_its_function_does(reference, name, Model, n
         assert_allclose(named.margins_, given.margins_, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_the_search_gives_grid_search_cvs_scores(name):
     X, y, _ = make_data(200)
@@ -168,6 +171,7 @@ def test_new_samples_that_overflow_are_refused(name):
         sm.MaxMarginSVC(kernel=name).fit(X, y).predict(1e200 * Z)
 
 
+@pytest.mark.slow
 def test_no_code_outside_the_table_compares_a_kernels_name():
     names, found = {*kernel_names(), "callable"}, []
     for path in Path(sm.__file__).parent.rglob("*.py"):

@@ -69,6 +69,7 @@ def test_the_exact_machines(model):
         assert model.score(lazy[COLUMNS], lazy.label, lazy.weight) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "keywords"),
     [
@@ -90,6 +91,7 @@ def test_the_wrappers(model, keywords):
     assert model.score(lazy[COLUMNS], lazy.label) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [svm.SVC(), local()], ids=["exact", "cells"])
 def test_held_out_samples(model):
     model.fit(TABLE[COLUMNS] * 1.1 + 0.1, y)
@@ -127,6 +129,7 @@ def test_a_certified_threshold_predicts_on_a_collection():
     assert_array_equal(found, model.predict(TABLE[COLUMNS]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [svm.SVC(), local()], ids=["exact", "cells"])
 @pytest.mark.parametrize(
     "take",
@@ -146,6 +149,7 @@ def test_what_was_taken_from_a_join_separately_is_refused_unless_it_is_persisted
             method(*take(joined()))
 
 
+@pytest.mark.slow
 def test_a_plain_pipeline_is_refused_on_a_join_and_a_bounded_one_is_right():
     table, steps = joined(), (StandardScaler(), svm.SVC())
     with pytest.raises(ValueError, match="make_bounded_pipeline"):
@@ -154,6 +158,7 @@ def test_a_plain_pipeline_is_refused_on_a_join_and_a_bounded_one_is_right():
     assert model.score(TABLE[COLUMNS], y) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [svm.SVC(), local()], ids=["exact", "cells"])
 def test_a_join_is_fitted_by_its_columns_or_by_slices_of_one_array(model):
     table = joined()
@@ -183,6 +188,7 @@ def test_a_score_needs_some_weight():
         model.score(lazy, y, 0 * weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["join", "sort", "filter"])
 def test_columns_of_a_shuffled_table_are_not_optimised_apart(step):
     table = dd.from_pandas(TABLE.assign(twice=2 * TABLE.a), npartitions=4)
@@ -243,6 +249,7 @@ def test_a_shuffle_that_loses_samples_is_noticed(monkeypatch):
         local().fit(da.from_array(X, (200, 2)), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, sp.csr_array, sp.coo_matrix])
 @pytest.mark.parametrize("model", [svm.SVC(), local()], ids=["exact", "cells"])
 def test_empty_and_sparse_blocks(model, form):

@@ -59,6 +59,7 @@ def expected_failures(model):
     return {} if model.cell_size == "auto" else dict.fromkeys(names, reason)
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [LocalClassifier(), LocalClassifier(cell_size=16)], expected_failed_checks=expected_failures
 )
@@ -66,6 +67,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overlap", [0, 0.25])
 def test_each_cell_has_the_svc_of_its_samples(overlap):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
@@ -95,6 +97,7 @@ def test_one_cell_is_exactly_the_inner_model(name, n_classes):
             assert_array_equal(getattr(model, method)(X), getattr(inner, method)(X))
 
 
+@pytest.mark.slow
 @may_not_converge
 @pytest.mark.parametrize("name", INNER)
 def test_classes_missing_from_cells(name):
@@ -151,6 +154,7 @@ def test_very_wide_sparse_samples():
     assert model.score(wide[1600:], labels[1600:]) > 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -238,6 +242,7 @@ def test_ctrl_c_leaves_the_earlier_model():
     assert_array_equal(model.predict(X_new), before)
 
 
+@pytest.mark.slow
 def test_dask_is_not_needed():
     program = """
 import sys
@@ -256,6 +261,7 @@ def test_a_much_repeated_sample_does_not_make_its_cell_borrow_more():
     assert model.cell_sizes_[model.apply(samples[:1])[0]] < 30_000 + 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", [StratifiedShuffleSplit(3, random_state=0), KFold(3)])
 def test_a_cell_that_a_splitter_cannot_split_does_not_end_the_fit(cv):
     samples, labels = make_blobs(3000, centers=6, random_state=0)

@@ -14,6 +14,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 import sklearn_margins as sm
 from sklearn_margins.exceptions import NotEnoughMemoryError
 
+pytestmark = pytest.mark.slow
+
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 

@@ -81,6 +81,7 @@ MACHINES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kernel", kernel_names())
 def test_every_machine_with_every_kernel(kernel):
@@ -94,6 +95,7 @@ def test_every_machine_with_every_kernel(kernel):
         assert_converts(make(kernel=kernel, coef0=0.3).fit(X, y), new, atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kernel", ["linear", "poly", "poly_sum", "rbf"])
 @pytest.mark.parametrize("name", ["svc", "voted", "bayes point"])
@@ -130,6 +132,7 @@ def test_a_regressor_with_no_support_vector():
     assert_converts(svm.SVR(epsilon=100).fit(X, y), new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load", [load_iris, load_digits])
 @pytest.mark.parametrize("kind", [svm.SVC, sm.KernelPerceptronClassifier, sm.BayesPointClassifier])
 def test_defaults_in_a_pipeline_on_float32(kind, load):
@@ -178,6 +181,7 @@ WRAPPERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("model", WRAPPERS, ids=lambda model: type(model).__name__)
 def test_searches_pipelines_and_certified_classifiers(model, n_classes):
@@ -294,6 +298,7 @@ def test_probabilities_from_float64_come_as_dicts_by_default(model):
     assert_allclose(pd.DataFrame(dicts), model.predict_proba(new), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3, "multilabel"])
 @pytest.mark.parametrize(
     "part",
@@ -308,6 +313,7 @@ def test_one_vs_rest(part, n_classes):
     assert_array_equal(run(model, new.astype(np.float32))[0], model.predict(new))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_one_vs_rest_inside_an_ensemble(n_classes):
     X, y, new = problem(n_classes)

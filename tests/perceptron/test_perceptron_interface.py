@@ -36,6 +36,7 @@ def noisy(**parameters):
     return Model(**{"noise": 1.0, "gamma": 0.2, "random_state": 0} | parameters)
 
 
+@pytest.mark.slow
 @may_not_converge
 @pytest.mark.parametrize(
     "parameters",
@@ -188,6 +189,7 @@ def test_strings_as_rows():
     assert_array_equal(model.partial_fit(["zoo"], [1]).predict(["cab", "oz"]), [0, 1])
 
 
+@pytest.mark.slow
 @may_not_converge
 def test_eight_fits_at_once_are_eight_fits_in_turn():
     rows, labels = make_classification(2500, 30, n_informative=9, n_classes=3, random_state=0)

@@ -27,6 +27,7 @@ def test_overlapping_classes_converge_to_a_good_model(kernel):
     assert np.mean([1 - model.score(*overlapping(2000, 99)) for model in models]) < 0.22
 
 
+@pytest.mark.slow
 def test_real_data_give_no_warning_and_about_the_error_of_svc(real_data):
     sets = [real_data(name, 1000) for name in LARGE[1:] + SMALL]
     ours, theirs = (

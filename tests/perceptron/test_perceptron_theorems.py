@@ -66,6 +66,7 @@ STABLE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", STABLE, ids=str)
 @settings(max_examples=6)
 @given(SEEDS, st.integers(2, 3))

@@ -123,12 +123,14 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 @pytest.mark.parametrize(("kernel", "n_classes"), [("rbf", 2), ("poly", 3), ("linear", 3)])
 def test_every_variant_makes_the_naive_updates(variant, kernel, n_classes):
     assert_naive(perceptron(kernel=kernel, **variant), *data(n_classes=n_classes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "variant", [{"max_iter": 3}, {"noise": 3.0, "max_iter": 20}, {"noise": "auto", "max_iter": 2}]
 )
@@ -136,6 +138,7 @@ def test_blocks_that_fall_behind_make_the_naive_updates(variant):
     assert_naive(perceptron(cache_size=0.5, **variant), *data(2200, 3))
 
 
+@pytest.mark.slow
 def test_a_long_run_on_few_rows_makes_the_naive_updates_from_kept_rows(count_entries):
     X = np.random.default_rng(0).normal(size=(1300, 2))
     y = (X[:, 0] > 0).astype(int)
@@ -206,6 +209,7 @@ def test_the_margin_asked_for_is_reached():
     assert plain.normalized_margin_ < 0.03 < wide.normalized_margin_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prediction", ["last", "averaged", "voted"])
 def test_every_form_of_the_kernel_gives_one_model(prediction):
     X, y, queries = data(n_classes=3)
@@ -248,6 +252,7 @@ def stream(model, X, y, size):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize(
     "variant",
@@ -287,6 +292,7 @@ def test_a_stream_keeps_the_container_of_a_callable_kernel(container):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_rows", "limit", "cache_size"), [(120, 1, 200), (120, 25, 200), (1300, 60, 0.01)]
 )
@@ -314,6 +320,7 @@ def test_a_limited_stream_does_not_grow():
     assert_array_equal(model.support_vectors_, X[model.support_ % len(y)])
 
 
+@pytest.mark.slow
 def test_mnist_digits_converge_as_the_naive_loop_does(real_data):
     X, y, *_ = real_data("mnist", 1500)
     model = KernelPerceptronClassifier(

@@ -14,6 +14,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn_margins import BayesPointClassifier, MaxMarginSVC, MaxMarginSVCCV
 from sklearn_margins._runtime.cluster import distribute
 
+pytestmark = pytest.mark.slow
+
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 
 LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -10,6 +10,8 @@ import pytest
 
 from sklearn_margins import _runtime
 
+pytestmark = pytest.mark.slow
+
 SOURCES = {
     "__init__.py": "",
     "helper.py": """

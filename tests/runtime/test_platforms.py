@@ -5,11 +5,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from sklearn.dummy import DummyClassifier
 
 import sklearn_margins as sm
 
 
+@pytest.mark.slow
 def test_without_the_compiler_only_a_kernel_machine_is_refused():
     script = """
 import sklearn_margins as sm

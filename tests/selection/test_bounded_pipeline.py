@@ -67,6 +67,7 @@ def scorers_of(model):
 # At the defaults
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_certificates_are_rigorous_on_the_usual_data(name, classifier):
@@ -79,6 +80,7 @@ def test_certificates_are_rigorous_on_the_usual_data(name, classifier):
     assert certificate.bound < 1 or (is_bayes and name != "breast_cancer")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_no_scorer_warns_under_the_default_folds(name, classifier):
@@ -121,6 +123,7 @@ def test_it_predicts_as_svc_does_behind_a_scaler_of_the_setup_samples():
     assert_allclose(model.decision_function(X), svc.decision_function(Z), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

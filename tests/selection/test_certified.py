@@ -32,6 +32,7 @@ def certified(estimator, **params):
     return sm.CertifiedClassifier(estimator, method="pick_to_learn", random_state=0, **params)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     "estimator",

@@ -42,6 +42,7 @@ def certified(estimator=None, **parameters):
     return sm.CertifiedClassifier(estimator, random_state=0, **parameters)
 
 
+@pytest.mark.slow
 def test_scikit_learn_checks():
     check_estimator(certified(method="holdout"))
 
@@ -148,6 +149,7 @@ def test_the_threshold_is_the_order_statistic(metric, pos_label):
     assert not sm.certify(model, X[rows], y[rows], metric=metric).rigorous
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [DecisionTreeClassifier(max_depth=3), RandomForestClassifier(30), sm.MaxMarginSVC()],
@@ -239,6 +241,7 @@ def test_the_display_shows_the_point_on_the_curve_and_only_proven_limits():
         sm.OperatingPointDisplay.from_estimator(certified().fit(X, y))
 
 
+@pytest.mark.slow
 def test_a_search_with_a_group_splitter_shows_that_the_samples_are_grouped():
     def search(estimator, grid):
         return GridSearchCV(estimator, grid, cv=GroupKFold(2)).fit(X, y, groups=GROUPS)

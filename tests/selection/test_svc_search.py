@@ -20,11 +20,13 @@ from sklearn_margins.exceptions import NotRigorousWarning
 CS = [10, 0.1, 1]
 
 
+@pytest.mark.slow
 @parametrize_with_checks([MaxMarginSVCCV(Cs=2, gammas=2, cv=2)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "n_features", "n_classes", "container"),
     [
@@ -81,6 +83,7 @@ def test_probabilities_come_from_the_refit_only():
         search.set_params(scoring="neg_log_loss").fit(X, y)
 
 
+@pytest.mark.slow
 def test_bounds_and_groups_as_in_a_grid_search():
     X, y = make_classification(700, 6, random_state=0)
     scoring = {"auc": "roc_auc", "pac": sm.bound_pac_bayes, "stable": sm.bound_stable_compression}
@@ -142,6 +145,7 @@ def assert_same_scores(ours, theirs, atol=1e-3):
         assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=atol, err_msg=key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rare_share", [0.5, 0.05])
 @pytest.mark.parametrize("gamma", [1e-9, 1e-6, 1e-3])
 def test_scores_at_a_tiny_gamma(gamma, rare_share):
@@ -197,6 +201,7 @@ def test_weights_go_to_the_scorers_that_take_them():
     assert_same_scores(*searches)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_fit", [True, False])
 @pytest.mark.parametrize("in_score", [True, False, "other"])
 def test_routing_as_in_a_grid_search(in_fit, in_score):

@@ -38,6 +38,7 @@ def with_target(estimator, metric, target, **params):
     return sm.CertifiedClassifier(estimator, metric=metric, target=target, random_state=0, **params)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "target"), TARGETS)
 @pytest.mark.parametrize(
     "learner",

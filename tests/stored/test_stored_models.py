@@ -34,6 +34,7 @@ def is_old_svm(file, key):
     return is_svm and file.startswith(("format-1", "format-2"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file", "key"), entries(FILES), ids=str)
 def test_a_stored_model_gives_its_answers(file, key):
     stored, expected = FILES[file][key]
@@ -75,6 +76,7 @@ def test_an_old_tube_or_boundary_or_cell_must_be_fitted_again(name):
     assert "Fit it again" in str(sm.certify(model).caveats)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Trying to unpickle estimator GridSearchCV")
 @pytest.mark.parametrize(("file", "key"), entries(VARIANTS), ids=str)
 def test_a_stored_variant_gives_its_answers(file, key):

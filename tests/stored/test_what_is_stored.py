@@ -102,6 +102,7 @@ def test_every_public_estimator_is_walked():
     assert kinds - {svm.LinearSVC, svm.LinearSVR} <= set(map(type, MODELS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_a_pickle_holds_only_support_vectors_and_names_only_public_classes(model):
     X, y = blobs(n_classes=3)
@@ -178,6 +179,7 @@ def population():
     return domain, np.random.default_rng(0).choice(len(domain), 3000, replace=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3, 4, 8])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_trying_every_record_recovers_hardly_any(kernel, n_classes):
@@ -238,6 +240,7 @@ def test_stored_margins_are_a_little_lower_and_never_higher(model):
         assert 1.3 * bound(model) <= bound(loaded) <= bound(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
 def test_the_training_samples_give_a_stored_model_its_bounds_back(model, form):
@@ -332,6 +335,7 @@ def test_a_copy_keeps_everything(duplicate):
     assert isinstance(duplicate(FrozenEstimator(model)), FrozenEstimator)
 
 
+@pytest.mark.slow
 def test_a_search_gives_the_same_model_and_certificate_at_any_n_jobs():
     X, y = blobs()
     one, two = (

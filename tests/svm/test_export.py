@@ -48,6 +48,7 @@ def assert_same_answers(twin, model, X, atol=1e-9):
         assert_allclose(twin.predict(X), model.predict(X), atol=atol)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:nu is too small")
 @pytest.mark.parametrize(
     "form",
@@ -102,6 +103,7 @@ def test_probabilities_come_along(name, n_classes, is_sparse):
     assert not hasattr(getattr(svm, name)().fit(X, y).to_sklearn(), "predict_proba")
 
 
+@pytest.mark.slow
 def test_it_runs_where_this_package_cannot_be_imported(tmp_path):
     models = [(getattr(svm, name)().fit(*problem(k)[:2]), problem(k)[2]) for name, k in CASES]
     stored = [(model.to_sklearn(), new, model.predict(new)) for model, new in models]
@@ -115,6 +117,7 @@ for model, X, y in pickle.load(open("models", "rb")):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [

@@ -55,6 +55,7 @@ INFEASIBLE = dict.fromkeys(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:nu is too small")
 @parametrize_with_checks(
     [getattr(svm, name)() for name in ["SVC", *NEW]],
@@ -84,6 +85,7 @@ def test_a_grid_over_the_step_svc_works():
     assert_array_equal(values(svm.SVC().fit(X, y), X), values(MaxMarginSVC().fit(X, y), X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
 @pytest.mark.parametrize("n_samples", [40, 500, 2300], ids=["polished", "small", "general"])
 @pytest.mark.parametrize("name", NEW)
@@ -104,6 +106,7 @@ def test_values_and_attributes_equal_scikit_learns(name, n_samples, kernel):
         assert_allclose(ours.coef_, theirs.coef_, rtol=1e-4, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_samples", [100, 900])
 @pytest.mark.parametrize("form", ["sparse", "wide", "precomputed", "callable", "weighted"])
 @pytest.mark.parametrize("name", NEW)
@@ -119,6 +122,7 @@ def test_every_form_of_input_gives_scikit_learns_values(name, form, n_samples):
     assert_array_equal(values(pickle.loads(pickle.dumps(ours)), X), values(ours, X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEW)
 def test_this_packages_kernels_and_threads(name):
     X, y = problem(name, 2200)
@@ -159,6 +163,7 @@ def test_defaults_in_a_pipeline_on_real_data():
         assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_samples", [200, 1500])
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e12, 0), (1, 1e9), (1e150, -1e152)])
 @pytest.mark.parametrize("kind", REGRESSORS)
@@ -300,6 +305,7 @@ def test_bad_targets_are_refused(bad):
         svm.SVR().fit(np.eye(9), bad)
 
 
+@pytest.mark.slow
 def test_cells_take_the_svc_but_not_the_nu_form():
     X, y = problem("SVC", 400)
     assert LocalClassifier(svm.SVC(), 100).fit(X, y).score(X, y) > 0.85
@@ -307,6 +313,7 @@ def test_cells_take_the_svc_but_not_the_nu_form():
         LocalClassifier(svm.NuSVC(), 100).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_samples", [300, 1000])
 @pytest.mark.parametrize("targets", ["a bump", "residues", "rare and huge", "huge"])
 @pytest.mark.parametrize("name", ["SVR", "NuSVR"])

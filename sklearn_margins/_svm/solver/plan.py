@@ -183,6 +183,7 @@ def _blocks_pay(
     """Blocks hold every kernel value in float64, where the general solver needs some in float32.
 
     That pays if problems share the values, or if they are so few that it computes them all too.
+    A lone problem with few support vectors would take up to three times as long with blocks.
     """
     lengths = [group.stop - group.start for group in groups]
     if len(groups) > 1 and 8 * sum(length**2 for length in lengths) > cache_bytes:

@@ -21,6 +21,7 @@ def stable(model):
     return sm.certify(model, bounds=sm.bound_stable_compression)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_proved_set_holds_the_exact_one_at_any_tol(kind):
     seeds = range(KINDS.index(kind), 75, len(KINDS))
@@ -39,6 +40,7 @@ def test_the_set_alone_gives_the_exact_optimum(seed):
     assert_allclose(again.decision_function(X), exact.fit(X, y).decision_function(X), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
 @pytest.mark.parametrize("model", [sm.svm.SVC(gamma=0.1), sm.svm.NuSVC(gamma=0.1, nu=0.2)])
 def test_the_samples_near_the_margin_prove_the_same_set_as_all(model, kernel, monkeypatch):

@@ -32,6 +32,7 @@ def dense(matrix):
     return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
+@pytest.mark.slow
 @parametrize_with_checks([MaxMarginSVC(), MaxMarginSVC(kernel="linear", multi_class="ovr")])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -79,6 +80,7 @@ def test_attributes_have_svcs_shapes_order_and_signs(kernel, n_classes, containe
         assert_array_equal(ours.predict(X), theirs.predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["sonar", "heart", "ionosphere", "pima", "dna", "spam", "banana", "twonorm"]
 )
@@ -152,6 +154,7 @@ def test_frames_and_memory_maps(tmp_path):
         assert_array_equal(MaxMarginSVC().fit(rows, y).decision_function(rows), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -182,6 +185,7 @@ def test_weights_are_routed():
     assert_allclose(result["test_score"], 0.5, atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
 @pytest.mark.parametrize("n_classes", [2, 10])
 def test_probabilities_are_about_as_good_as_svcs(n_classes, multi_class):

@@ -84,6 +84,7 @@ def certificate(model, X, y, caps, gamma):
     return primal, abs(a).sum() - dual_norm / 2, broken.max(), K.astype(float)
 
 
+@pytest.mark.slow
 @settings(max_examples=250)
 @given(
     seed=st.integers(0, 10**6),
@@ -129,6 +130,7 @@ def test_never_silently_wrong(
         assert optimum >= model.objective_ * (1 - 1e-6) - model.duality_gap_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -152,6 +154,7 @@ def test_large_problems_meet_tol_in_float64(n_features, options):
     assert_allclose(model.slack_, np.maximum(1 - scores, 0), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_stalled_kernel_problem_is_finished():
     X, y = make_moons(1500, noise=0.3, random_state=0)
     model = MaxMarginSVC(C=1e7, gamma=1).fit(X, y)
@@ -161,6 +164,7 @@ def test_a_stalled_kernel_problem_is_finished():
     assert model.n_iter_[0] < 10**6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_a_tall_linear_problem_needs_no_kernel_rows(container, monkeypatch):
     X, y = make_classification(20_000, 20, flip_y=0.1, random_state=0)
@@ -261,6 +265,7 @@ def test_warm_start_reaches_the_same_optimum_in_fewer_steps():
     assert_allclose(warm.fit(X, y[::-1]).objective_, cold.fit(X, y[::-1]).objective_, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_leave_one_out_count_is_at_least_brute_force(seed):
     rng = np.random.default_rng(seed)

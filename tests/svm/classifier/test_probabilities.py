@@ -28,6 +28,7 @@ def rare_class(share, seed):
     return X[:1000], y[:1000], X[1000:], y[1000:]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("probability" not in SVC().get_params(), reason="this SVC has none")
 @pytest.mark.parametrize("C", [0.01, 1, 100])
 @pytest.mark.parametrize(("n_classes", "share"), [(2, 0.01), (2, 0.05), (3, 0.05), (10, 0.01)])

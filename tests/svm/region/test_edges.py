@@ -12,6 +12,7 @@ def binary(seed):
     return np.random.default_rng(seed).integers(0, 2, (600, 6)).astype(float)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
 @pytest.mark.parametrize("nu", [0.01, 0.05])

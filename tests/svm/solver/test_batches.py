@@ -37,6 +37,7 @@ def general_problems(monkeypatch):
     return numbers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
 @pytest.mark.parametrize(
@@ -55,6 +56,7 @@ def test_batches_reach_libsvms_optimum(sizes, n_features, kernel, form, general_
     assert_allclose(ours.decision_function(form(X)), theirs.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [4, 80])
 @pytest.mark.parametrize(
     "options",
@@ -75,6 +77,7 @@ def test_both_solvers_report_the_same_figures(options, n_features, using):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, sp.csr_array])
 def test_a_pair_that_stalls_goes_to_the_general_solver_alone(form, general_problems, using):
     X, y = clouds([200, 200, 30, 30], 6, spread=0.3)

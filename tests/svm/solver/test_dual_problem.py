@@ -139,6 +139,7 @@ def test_novelty_detection_equals_the_one_class_svm(n_samples, nu):
     assert_allclose(values_of(solution, K), reference.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [3, 150], ids=["uncached", "cached"])
 def test_float32_results_meet_the_default_tol_in_float64(n_features):
     X, y = regression_data(1200, n_features)
@@ -149,6 +150,7 @@ def test_float32_results_meet_the_default_tol_in_float64(n_features):
         assert_optimal(problem, solution, K, 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("total", [None, 0.0, 7.5, -7.5])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("method", [Method.AUTO, Method.GENERAL])
@@ -160,6 +162,7 @@ def test_any_box_around_zero_equals_the_qp_solver(kernel, total, method):
     assert objective(problem, solution, K) == pytest.approx(qp_optimum(problem, K), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("total", [None, 0.0, 300.0])
 @pytest.mark.parametrize(
     ("kernel", "gamma", "form"),
@@ -175,6 +178,7 @@ def test_the_interior_point_method_alone_equals_the_qp_solver(kernel, gamma, for
     assert objective(problem, solution, K) == pytest.approx(qp_optimum(problem, K), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_a_regression_on_which_smo_stalls_is_finished(kernel, forms):
     X, y = regression_data(400, n_features=2)
@@ -184,6 +188,7 @@ def test_a_regression_on_which_smo_stalls_is_finished(kernel, forms):
     assert_optimal(problem, solution, kernel_matrix(X, kernel), 1e-3)
 
 
+@pytest.mark.slow
 def test_the_interior_point_method_works_on_the_hardest_block_while_other_coefficients_are_held(
     forms,
 ):

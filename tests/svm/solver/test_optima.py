@@ -14,6 +14,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn_margins import svm
 from sklearn_margins._svm.solver import Method
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(max_examples=25)
 CASES = {
     "seed": st.integers(0, 10**6),
