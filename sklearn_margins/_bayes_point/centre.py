@@ -24,7 +24,7 @@ from .noise.search import (
     rough_log_evidence,
 )
 from .outliers import capped_mean
-from .sampling.chains import ChainProgress, Plan, Walls, draw
+from .sampling.chains import ChainProgress, Schedule, Walls, draw
 
 # Larger kernel values could overflow once they are summed, or the largest noise is added.
 _LARGEST_VALUE = 1e280
@@ -60,7 +60,7 @@ class DenseTask(NamedTuple):
     label_noise: float
     tol: float
     max_sweeps: int
-    plan: Plan | None = None  #: None to stop after EP
+    plan: Schedule | None = None  #: None to stop after EP
     progress: Progress = Progress()
 
 

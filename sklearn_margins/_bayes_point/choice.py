@@ -12,7 +12,7 @@ from .._runtime.progress import Progress
 from .ensemble import noise_share, variance_share
 from .ep.low_rank import factorise
 from .options import BayesPointOptions
-from .solvers import Centres, Training
+from .solvers import Centres, Observations
 
 # EP takes the whole matrix while problems × samples³ is at most this, about a second a sweep.
 _MOST_EP_WORK = 4000**3
@@ -51,13 +51,13 @@ def surveyed_samples(n_samples: int, whole: bool) -> Indices:
     return np.arange(n_samples) if whole else _shuffled(n_samples)[:_SURVEY_SAMPLES]
 
 
-def most_pivots(kernel: Kernel, training: Training, data: TrainingSet) -> int:
+def most_pivots(kernel: Kernel, training: Observations, data: TrainingSet) -> int:
     most = max(math.isqrt(_MOST_LOW_RANK_WORK // training.signs.size), _FEWEST_PIVOTS)
     # The intercept is one more feature.
     return min(most, data.X.shape[1] + 1) if kernel.is_linear else most
 
 
-def suits_low_rank(training: Training, kernel: Kernel, gram: Gram, data: TrainingSet) -> bool:
+def suits_low_rank(training: Observations, kernel: Kernel, gram: Gram, data: TrainingSet) -> bool:
     """Whether to go on with EP, on pivots, instead of turning to the perceptrons.
 
     A kernel with a few strong directions, as unscaled features give, is what the perceptrons
@@ -85,7 +85,7 @@ def suits_low_rank(training: Training, kernel: Kernel, gram: Gram, data: Trainin
     return _wins_trial(training, kernel, gram, min(_TRIAL_PIVOTS, max_rank))
 
 
-def _wins_trial(training: Training, kernel: Kernel, gram: Gram, rank: int) -> bool:
+def _wins_trial(training: Observations, kernel: Kernel, gram: Gram, rank: int) -> bool:
     """Fit both solvers on some samples, and test on others. A tie goes to the perceptrons."""
     order = _shuffled(len(gram))[: _SURVEY_SAMPLES + _TRIAL_SAMPLES]
     seen, unseen = np.split(order, [min(_SURVEY_SAMPLES, len(order) // 2)])

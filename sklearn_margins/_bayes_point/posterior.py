@@ -27,7 +27,7 @@ _COPIES_FOR_VARIANCE = 3
 # It stands in for a variance of zero, so that a value of zero gives 0 and not NaN.
 _LEAST_VARIANCE = 1e-200
 _FITTED_SCALE = Caveat(
-    "k(x, x) is far from 1, so the prior was scaled to the training rows.",
+    "k(x, x) is far from 1, so the prior was scaled to the training samples.",
     "Build the model with make_bounded_pipeline, or pass normalize_kernel=True.",
 )
 _GROSS_ERRORS = Caveat(
@@ -99,7 +99,7 @@ class FittedPosterior(Part):
         require_memory(
             self._matrix_bytes + n_bytes,
             purpose,
-            "Free some memory, or fit on a random sample of rows, drawn without a look at them.",
+            "Free some memory, or fit on a random subset, drawn without a look at them.",
         )
         model = self.model
         samples = model.samples if self.matrix is None else self.matrix

@@ -12,7 +12,7 @@ from .ep.posterior import indefinite_kernel
 from .noise.search import climb
 from .options import BayesPointOptions
 from .outliers import ceiling
-from .solvers import Training
+from .solvers import Observations
 
 # gamma="scale" leaves out outlying samples if they multiply the variance of X by more than this.
 # A smaller factor is one that heavy tails can give, and there the value stays SVC's.
@@ -22,7 +22,7 @@ _GAMMA_EXPONENTS = range(-16, 17)
 
 
 def choose_kernel(
-    options: BayesPointOptions, data: TrainingSet, training: Training | None, at_once: int
+    options: BayesPointOptions, data: TrainingSet, training: Observations | None, at_once: int
 ) -> Kernel:
     """``training``, if any, gives the evidence of ``data``, ``at_once`` problems at a time."""
     gamma = "scale" if options.gamma == "evidence" else options.gamma

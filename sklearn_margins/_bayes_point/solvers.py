@@ -19,7 +19,7 @@ from .noise.regression import Regression, leading_pivots
 from .noise.search import DistinctSamples, feature_variance, prior_scale
 from .options import BayesPointOptions
 from .outliers import capped_mean
-from .sampling.chains import Plan
+from .sampling.chains import Schedule
 
 _SAMPLERS = ("billiard", "gibbs")
 # A kernel that nearly holds a constant gets an intercept of this many times less variance with the
@@ -37,7 +37,7 @@ class Centres(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Training:
+class Observations:
     """The labels and weights of a fit, which can be solved with any kernel."""
 
     options: BayesPointOptions
@@ -57,7 +57,7 @@ class Training:
         """None if it is to be chosen."""
         return None if isinstance(self.options.noise, str) else float(self.options.noise)
 
-    def restrict(self, samples: Indices) -> "Training":
+    def restrict(self, samples: Indices) -> "Observations":
         """The training of these samples alone, all of which are surveyed."""
         distinct = None
         if self.distinct is not None and self.distinct.weights[samples].any():
@@ -72,7 +72,7 @@ class Training:
             surveyed=np.arange(len(samples)),
         )
 
-    def with_scale_of(self, gram: Gram, samples: Indices) -> "Training":
+    def with_scale_of(self, gram: Gram, samples: Indices) -> "Observations":
         """With the prior's scale fixed by these samples alone."""
         typical = capped_mean(gram.diagonal()[samples], self.weights[samples])
         return replace(self, fixed_scale=prior_scale(typical))
@@ -108,7 +108,9 @@ class Training:
         """EP on the whole matrix, and then the sampler if there is one."""
         if self.solver in _SAMPLERS:
             options, seed = self.options, draw_seed(self.options.random_state)
-            task = task._replace(plan=Plan(self.solver, options.n_draws, options.n_chains, (seed,)))
+            task = task._replace(
+                plan=Schedule(self.solver, options.n_draws, options.n_chains, (seed,))
+            )
         return self._find_centres(task, kernel, at_once)
 
     def solve_at_low_rank(self, task: DenseTask, kernel: Kernel, gram: Gram, rank: int) -> Centres:

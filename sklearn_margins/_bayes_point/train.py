@@ -27,7 +27,7 @@ from .diagnostics import (
 from .options import BayesPointOptions
 from .posterior import FittedPosterior
 from .prior import check_definite, choose_kernel, prior_gram
-from .solvers import Centres, Training, draw_seed
+from .solvers import Centres, Observations, draw_seed
 from .weights import Weights, read_weights
 
 # The prior deviation of the logarithm of the factor that gives log odds. EP knows how uncertain f
@@ -119,13 +119,13 @@ def _solve(options: BayesPointOptions, data: TrainingSet, problems: list[BinaryP
 
 def _plan_training(
     options: BayesPointOptions, data: TrainingSet, problems: list[BinaryProblem]
-) -> tuple[Training, Weights]:
+) -> tuple[Observations, Weights]:
     signs = np.array([problem.signs for problem in problems])
     labels = np.unique(data.labels, return_inverse=True)[1]
     weights = read_weights(options, data, len(problems))
     solver = choose_solver(options, *signs.shape)
     surveyed = surveyed_samples(len(labels), whole=solver != "perceptron")
-    training = Training(
+    training = Observations(
         options,
         solver,
         labels,
@@ -138,7 +138,7 @@ def _plan_training(
     return training, weights
 
 
-def _training_of_setup(options: BayesPointOptions, setup: TrainingSet) -> Training | None:
+def _training_of_setup(options: BayesPointOptions, setup: TrainingSet) -> Observations | None:
     """The setup samples as a problem of their own, if gamma needs it and it has two classes."""
     classes, labels = np.unique(setup.labels, return_inverse=True)
     if options.gamma != "evidence" or len(classes) < 2:

@@ -26,13 +26,13 @@ from .theorems.theorem import CEILING, DELTA, Finding, Request, Theorem
 from .training_samples import training_samples
 
 _CHOSEN = Caveat(
-    "The model was chosen among several on these rows, and a bound in expectation has no delta "
+    "The model was chosen among several on these samples, and a bound in expectation has no delta "
     "with which to pay for that.",
     "Use it to choose, and bound_stable_compression or certify to report.",
 )
 _READ_GAMMA = Caveat(
-    "gamma was read from the training rows, and a bound in expectation has no delta with which to "
-    "pay for that.",
+    "gamma was read from the training samples, and a bound in expectation has no delta with which "
+    "to pay for that.",
     "Build the model with make_bounded_pipeline, or pass a number fixed in advance.",
 )
 _SETUP_STAYS = "Only the other samples are left out in turn, and never a setup sample."
@@ -215,5 +215,5 @@ def not_applicable(subject: Subject, what: str, obstacle: str) -> BoundNotApplic
     others = ", ".join(name for name in THEOREMS if Bound(name).applies(subject))
     message = f"{what} to this {type(subject.model).__name__}: {obstacle}. These do: {others}."
     if subject.about == CLASSIFIER:
-        message += " CertifiedClassifier certifies any classifier without held-out rows."
+        message += " CertifiedClassifier certifies any classifier without held-out samples."
     return BoundNotApplicableError(message)

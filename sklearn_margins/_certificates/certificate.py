@@ -35,7 +35,7 @@ _METRIC_TITLES = {
     "balanced_accuracy": "balanced accuracy",
     "roc_auc": "ROC AUC",
 }
-_INDEPENDENT_SAMPLES = "It assumes rows drawn independently from one distribution."
+_INDEPENDENT_SAMPLES = "It assumes samples drawn independently from one distribution."
 _INDEPENDENT_GROUPS = (
     "It assumes groups drawn independently from one distribution. Every group counts equally, so "
     "this is not the rate over all samples pooled. A group counts only if it has a sample that the "
@@ -222,8 +222,8 @@ class Certificate:
         if self.delta is None:
             # The theorem compares two means, and one sample's figure may fall below both.
             claim = (
-                f"averaged over training sets, the {self.metric} of a fit on one row fewer is at "
-                f"{side} the average of a figure that is {limit} on these rows."
+                f"averaged over training sets, the {self.metric} of a fit on one sample fewer is "
+                f"at {side} the average of a figure that is {limit} on these samples."
             )
         else:
             confidence = format_confidence(self.delta)

@@ -125,7 +125,9 @@ def certify(
     by_misses = held_out.counts_misses(metric)
     needs_y = subject.about != ALARMS
     if (X is None and y is not None) or (X is not None and y is None and needs_y):
-        raise ValueError("Pass both X and y of the held-out rows, or neither. Pass delta by name.")
+        raise ValueError(
+            "Pass both X and y of the held-out samples, or neither. Pass delta by name."
+        )
     chosen = None if bounds is None else list(map(bound_of, read_scorers("certify", bounds)))
     if chosen and any(bound.metric != ERROR for bound in chosen):
         raise ValueError(
@@ -281,8 +283,8 @@ def _default_bounds(subject: Subject, held_out: bool) -> list[Bound]:
     if not chosen and subject.about != TUBE and isinstance(subject.model, RegressorMixin):
         raise BoundNotApplicableError(NO_TUBE.format(type(subject.model).__name__))
     if not chosen:
-        remedy = f"{PAC_BAYES.why_not(subject.evidence)}, so pass held-out rows as X and y"
-        raise not_applicable(subject, "No bound from the training rows applies", remedy)
+        remedy = f"{PAC_BAYES.why_not(subject.evidence)}, so pass held-out samples as X and y"
+        raise not_applicable(subject, "No bound from the training samples applies", remedy)
     return chosen
 
 

@@ -32,8 +32,8 @@ _SHAPE_ONLY = (
 )
 _SCALERS = (MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
 _FITTED_STEP_REMEDY = (
-    "Use make_bounded_pipeline in place of make_pipeline, or fit the step on other rows and wrap "
-    "it in FrozenEstimator."
+    "Use make_bounded_pipeline in place of make_pipeline, or fit the step on other samples and "
+    "wrap it in FrozenEstimator."
 )
 
 
@@ -48,7 +48,7 @@ def caveats_of_steps(steps: Steps, before_classifier: bool) -> list[Caveat]:
     """One for each transformer that was fitted to the training samples."""
     return [
         (ScalerCaveat if type(step) in _SCALERS and before_classifier else Caveat)(
-            f"The step {name!r} ({type(step).__name__}) is fitted to the training rows.",
+            f"The step {name!r} ({type(step).__name__}) is fitted to the training samples.",
             _FITTED_STEP_REMEDY,
         )
         for name, step in learning_leaves(steps)
@@ -57,7 +57,7 @@ def caveats_of_steps(steps: Steps, before_classifier: bool) -> list[Caveat]:
 
 def frozen_notes(parts: Iterable[tuple[str, Any]]) -> list[str]:
     return [
-        f"It assumes that the frozen step {name!r} was fitted on other rows."
+        f"It assumes that the frozen step {name!r} was fitted on other samples."
         for name, part in parts
         if isinstance(part, FrozenEstimator)
     ]

@@ -43,8 +43,8 @@ _FOREIGN = "it is not one of this package's kernel classifiers"
 #: By the title of a kind of evidence, why an estimator that is no machine of ours lacks it.
 FOREIGN_GAPS = {Margins.title: _FOREIGN, Compression.title: _FOREIGN}
 _FROZEN_MODEL = (
-    "It assumes that the frozen classifier's training rows came through the same steps as new "
-    "rows do."
+    "It assumes that the frozen classifier's training samples came through the same steps as new "
+    "samples do."
 )
 
 
@@ -187,7 +187,8 @@ class Subject:
         else:
             self._search_caveats.append(
                 Caveat(
-                    f"{type(model).__name__} may propose its candidates in the light of the rows.",
+                    f"{type(model).__name__} may propose its candidates in the light of the "
+                    "samples.",
                     "Search a grid fixed in advance, or wrap the search in CertifiedClassifier.",
                 )
             )

@@ -66,7 +66,7 @@ class Assembly:
         n_slots = data.n_given * scheme.n_slots
         require_memory(
             _BYTES_PER_SLOT * n_slots + _BYTES_PER_PROBLEM * scheme.n_problems,
-            f"Fitting {scheme.n_classes} classes on {data.n_given} rows",
+            f"Fitting {scheme.n_classes} classes on {data.n_given} samples",
             "Check that y holds classes rather than measurements, or merge rare classes.",
         )
         return cls(options, data, scheme)

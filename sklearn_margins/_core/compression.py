@@ -13,7 +13,7 @@ from .storage import stored_as
 #: There are at most so many learners. With more, the share of δ for each would underflow.
 MOST_LEARNERS = 1e280
 BALANCED = Caveat(
-    "class_weight='balanced' is fitted to the training rows, and a bound in expectation has no "
+    "class_weight='balanced' is fitted to the training samples, and a bound in expectation has no "
     "delta with which to pay for that.",
     "Pass a dict fixed in advance.",
 )
@@ -50,7 +50,7 @@ class Compression(Part):
     """A compression scheme. A subclass may leave the counts to ``_prove``, which runs on demand."""
 
     title = "compression"
-    absent = "it cannot be rebuilt from a few of its training rows"
+    absent = "it cannot be rebuilt from a few of its training samples"
 
     #: The training samples that the bounds count.
     n_samples: int

@@ -20,8 +20,8 @@ from .signatures import row_signatures
 from .validation import check_square, read_labels, read_samples, read_targets
 
 SYMMETRISED = Caveat(
-    "The kernel was symmetrised for fitting, so it is not the one that new rows meet.",
-    "Use a symmetric kernel function, or bound_test_set on held-out rows.",
+    "The kernel was symmetrised for fitting, so it is not the one that new samples meet.",
+    "Use a symmetric kernel function, or bound_test_set on held-out samples.",
 )
 NO_WEIGHT = (
     "Invalid input - all samples have zero or negative weights. Sample weights must contain at "
@@ -171,8 +171,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(
-            f"sample_weight has shape {weights.shape}, and X has {n_rows} rows. "
-            "Pass one weight for each row."
+            f"sample_weight has shape {weights.shape}, and X has {n_rows} samples. "
+            "Pass one weight for each sample."
         )
     if weights.max() > 0 or np.isnan(weights).any():
         check_weights("sample_weight", weights)
@@ -284,14 +284,14 @@ def check_classes_have_weight(n_classes: int, n_with_weight: int) -> None:
     if n_classes < 2:
         raise ValueError(
             f"The number of classes has to be greater than one; got {n_classes} class. "
-            "Pass rows of at least two classes."
+            "Pass samples of at least two classes."
         )
     if not n_with_weight:
         raise ValueError(NO_WEIGHT)
     if n_with_weight < 2:
         raise ValueError(
             "Invalid input - all samples with positive weights belong to the same class. "
-            "Give weight to rows of at least two classes."
+            "Give weight to samples of at least two classes."
         )
 
 

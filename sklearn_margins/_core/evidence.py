@@ -18,9 +18,9 @@ class Caveat(NamedTuple):
 
 
 WEIGHTED = Caveat(
-    "The rows have unequal or zero weights, and the bounds are about the unweighted error on "
+    "The samples have unequal or zero weights, and the bounds are about the unweighted error on "
     "independent draws.",
-    "Fit without sample_weight, or use bound_test_set on held-out rows.",
+    "Fit without sample_weight, or use bound_test_set on held-out samples.",
 )
 
 

@@ -40,7 +40,7 @@ def warn_of_kernel(kernel: Kernel, asymmetry: float) -> None:
     parts = kernel.function.get_params().values() if hasattr(kernel.function, "get_params") else ()
     if any(isinstance(part, WhiteKernel) for part in (kernel.function, *parts)):
         warn(
-            "WhiteKernel has no effect here, since it is zero between two sets of rows. Use the "
+            "WhiteKernel has no effect here, since it is zero between two sets of samples. Use the "
             "noise parameter of the perceptron or the Bayes point, or the SVM's C."
         )
 

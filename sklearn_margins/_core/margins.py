@@ -28,7 +28,7 @@ class ProblemMargins:
 
     number: int  #: in the model's scheme
     rows: Indices  #: the samples' positions in the X given to ``fit``
-    scores: Floats  #: y·f(x) for each
+    scores: Floats  #: y·f(x) for each. A bound must count 0 as an error.
     diagonal: Floats  #: k(x, x) for each
     weight_norm: float  #: ‖w‖
     intercept: float | None  #: b, or None without ``fit_intercept``
@@ -86,9 +86,7 @@ class Margins(Part):
         scheme = self.model.scheme
         n_empty = scheme.n_classes - len(np.unique(self.labels[self.is_counted]))
         if n_empty >= (2 if scheme.pairwise else scheme.n_classes):
-            return (
-                "one of its pairs of classes has no training row of positive weight outside a setup"
-            )
+            return "one of its pairs of classes has no sample of positive weight outside a setup"
         return None
 
     @cached_property

@@ -36,7 +36,7 @@ def read_samples(estimator: BaseEstimator, X: Data, kernel: Kernel, reset: bool)
         return validate_data(estimator, X, skip_check_array=True, reset=reset)
     if isinstance(X, np.ndarray) and not (X.dtype == np.float64 and X.flags.c_contiguous):
         require_memory(
-            8 * X.size, "X as float64", "Use a random subset of the rows, or a sparse matrix."
+            8 * X.size, "X as float64", "Use a random subset of the samples, or a sparse matrix."
         )
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
     if sp.issparse(X) and not X.has_canonical_format:
@@ -72,7 +72,7 @@ def check_square(K: Data) -> None:
     if K.shape[0] != K.shape[1]:
         raise ValueError(
             f"Precomputed matrix must be a square matrix. Input is a {K.shape[0]}x{K.shape[1]} "
-            "matrix. Pass the kernel between the training rows and themselves."
+            "matrix. Pass the kernel between the training samples and themselves."
         )
 
 
@@ -101,7 +101,7 @@ def _read_for_callable(estimator: BaseEstimator, X: Data, reset: bool) -> Data:
         except ValueError:  # sequences of unequal length stay a list
             pass
     if not count_rows(X):
-        raise ValueError("X has no rows. Pass at least one.")
+        raise ValueError("X has no samples. Pass at least one.")
     shape: tuple[int, ...] = getattr(X, "shape", ())
     # Series may be padded to any width, so only a table of the fitted width has names to check.
     if len(shape) == 2 and (reset or shape[1] == getattr(estimator, "n_features_in_", None)):

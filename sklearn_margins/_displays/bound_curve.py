@@ -203,7 +203,7 @@ class BoundCurveDisplay(Display):
                 "out, or call it on a fitted model to learn why."
             )
         return cls(
-            param_name=param_name or "training rows",
+            param_name=param_name or "training samples",
             param_range=values,
             cv_error=np.array([table["cv_error"][0] for table in tables]),
             bounds=curves,
@@ -295,7 +295,7 @@ def _subsample(
     """The sizes as ascending numbers of samples, and for each the folds cut down to it."""
     most = min(len(train) for train, _ in splits)
     allowed = rules.real(0, 1, "(]") | rules.Rule(
-        f"a whole number of rows up to the smallest training fold's {most}",
+        f"a whole number of samples up to the smallest training fold's {most}",
         lambda size: isinstance(size, Integral) and 1 <= int(size) <= most,
     )
     for size in train_sizes:

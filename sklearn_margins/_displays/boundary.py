@@ -348,7 +348,7 @@ def _read_points(margins: Margins, classes: Any, X: Data, y: Any) -> Floats:
         and np.isin(y, classes).all()
     ):
         raise ValueError(
-            "Support vectors and slack belong to the training rows. Pass the X and y that were "
+            "Support vectors and slack belong to the training samples. Pass the X and y that were "
             "given to fit, not to partial_fit, in the same order."
         )
     return points.toarray() if sp.issparse(points) else points

@@ -102,7 +102,7 @@ class MarginDistributionDisplay(Display):
         least = f"least margin {np.min(self.margins):.3g}"
         label = f"{self.name} ({least})" if self.name else least
         ax.ecdf(self.margins, label=label, gid=_CURVE, **line_style(n_earlier))
-        ax.set(xlabel="normalised margin", ylabel="training rows with at most this margin")
+        ax.set(xlabel="normalised margin", ylabel="training samples with at most this margin")
         show_percent(ax.yaxis)
         if legend:
             self._add_legend(1)

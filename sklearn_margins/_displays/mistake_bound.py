@@ -109,7 +109,7 @@ class MistakeBoundDisplay(Display):
         ax.axhline(self.bound, label=f"Novikoff's bound ({self.bound:.1f})", **line_style(1))
         use_log_x(ax)
         ax.set_ylim(0, 1.08 * max(self.bound, total))
-        ax.set(xlabel="rows visited", ylabel="mistakes so far")
+        ax.set(xlabel="samples visited", ylabel="mistakes so far")
         if legend:
             self._add_legend()
         return self

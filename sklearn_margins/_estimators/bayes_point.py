@@ -7,7 +7,7 @@ import numpy as np
 from .. import _parameters as rules
 from .._bayes_point.options import BayesPointOptions
 from .._bayes_point.posterior import FittedPosterior
-from .._bayes_point.sampling.chains import Plan
+from .._bayes_point.sampling.chains import Schedule
 from .._bayes_point.solvers import draw_seed
 from .._bayes_point.train import train
 from .._core.data import read_training_set
@@ -19,8 +19,8 @@ from .version_space import PosteriorDraws
 
 # The clauses that follow a method's name, to say why a model lacks it.
 _NO_POSTERIOR = (
-    "needs the posterior, which the perceptrons do not give, nor does solver='auto' on many rows. "
-    "Fit with solver='ep': if need be, on a random sample of the rows, drawn without a look at "
+    "needs the posterior, which the perceptrons do not give, nor does solver='auto' on many "
+    "samples. Fit with solver='ep': if need be, on a random subset, drawn without a look at "
     "them."
 )
 _NO_DIAGONAL = (
@@ -365,7 +365,7 @@ class BayesPointClassifier(KernelClassifier):
         if self._model.kernel.is_precomputed and space == "full":
             raise ValueError(f"space='full', unlike space='span', {_NO_DIAGONAL}")
         sampler = "gibbs" if self.solver_ == "gibbs" else "billiard"
-        plan = Plan(sampler, n_draws, self.n_chains, (draw_seed(random_state),))
+        plan = Schedule(sampler, n_draws, self.n_chains, (draw_seed(random_state),))
         return PosteriorDraws(self, space, plan)
 
     @property

@@ -222,7 +222,7 @@ class KernelFeatureMap(TransformerMixin, Estimator):
         if kept < _LEAST_KEPT_SHARE:
             warn(
                 f"The series of degree {self._degree} keeps only {kept:.0%} of the RBF kernel at a "
-                "typical row, since the samples lie too far apart. Raise degree, or lower gamma."
+                "typical sample, since the samples lie too far apart. Raise degree, or lower gamma."
             )
         return mean
 
@@ -241,7 +241,7 @@ class KernelFeatureMap(TransformerMixin, Estimator):
         n_bytes = 8 * n_rows * n_columns
         columns = f"{n_columns:,}" if n_columns < 10**15 else f"10^{math.log10(n_columns):.0f}"
         what = f"An output of {n_rows:,} × {columns} values"
-        remedy = "Lower degree, or use fewer features or rows."
+        remedy = "Lower degree, or use fewer features or samples."
         if n_bytes > self.max_output_mb * MEGABYTE:
             raise ValueError(
                 f"{what} is larger than max_output_mb={self.max_output_mb:g}. "

@@ -19,8 +19,8 @@ from .kernel_machine import CLASSIFIER_RULES, KernelClassifier
 def _can_stream(model: "KernelPerceptronClassifier") -> bool:
     if model.order == "worst_first" or model.__sklearn_tags__().input_tags.pairwise:
         raise AttributeError(
-            "order='worst_first' and kernel='precomputed' need all rows at once. For partial_fit, "
-            "use order='cyclic' and pass the kernel by name or as a callable."
+            "order='worst_first' and kernel='precomputed' need all samples at once. For "
+            "partial_fit, use order='cyclic' and pass the kernel by name or as a callable."
         )
     return True
 

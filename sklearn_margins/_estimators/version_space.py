@@ -9,7 +9,7 @@ from .._bayes_point.centre import bytes_per_problem, whole_matrix
 from .._bayes_point.diagnostics import warn_of_slow_mixing
 from .._bayes_point.ep.posterior import Posterior, jittered_factor
 from .._bayes_point.posterior import FittedPosterior
-from .._bayes_point.sampling.chains import ChainProgress, Plan, Walls, draw
+from .._bayes_point.sampling.chains import ChainProgress, Schedule, Walls, draw
 from .._core.margins import safe_ratio
 from .._core.multiclass import per_problem
 from .._kernels import Gram, gram_between, map_chunks
@@ -39,7 +39,7 @@ class _Request(NamedTuple):
     intercept_variance: float
     offsets: Floats  #: what the class weights add to f, in the prior's units
     full: bool
-    plan: Plan
+    plan: Schedule
     progress: Progress
 
 
@@ -84,7 +84,7 @@ class PosteriorDraws(Draws):
     True
     """
 
-    def __init__(self, estimator: Any, space: str, plan: Plan) -> None:
+    def __init__(self, estimator: Any, space: str, plan: Schedule) -> None:
         self._model, self._seed = copy.copy(estimator), plan.seed
         self._n_draws, self.space, self.classes = plan.n_draws, space, estimator.classes_
         with thread_pool(estimator.n_jobs):
@@ -108,7 +108,7 @@ class PosteriorDraws(Draws):
     def _posterior(self) -> FittedPosterior:
         return evidence_of(self._model)[FittedPosterior]
 
-    def _draw(self, plan: Plan) -> list[_ProblemDraws]:
+    def _draw(self, plan: Schedule) -> list[_ProblemDraws]:
         fitted = self._posterior
         each = bytes_per_problem(fitted.weights, any(fitted.noises), plan.n_draws)
         n_problems = len(fitted.problem_numbers)

@@ -39,9 +39,9 @@ from .tree import group_by_cell
 # A task fits a *bucket* of cells, with about this many bytes of samples. There are also enough
 # buckets to keep a small cluster evenly busy.
 _BUCKET_BYTES, _FEWEST_BUCKETS = 16 * MEGABYTE, 64
-_ONLY_SETUP = "it was fitted on a Dask collection, and knows only a small share of its rows"
+_ONLY_SETUP = "it was fitted on a Dask collection, and knows only a small share of its samples"
 _OTHER_ROWS = (
-    "X and y gave other rows when they were read again. Write them to Parquet files, or persist "
+    "X and y gave other samples when they were read again. Write them to Parquet files, or persist "
     "them, before the fit."
 )
 
@@ -138,7 +138,7 @@ def _align(X: Any, y: Any, sample_weight: Any) -> tuple[list[int], list[tuple[An
     samples, labels, weights = blocks = row_blocks(X, y, sample_weight)
     lengths, of_labels, of_weights = block_lengths((X, y, sample_weight), blocks)
     if not sum(lengths):
-        raise ValueError("X has no rows. Pass at least two.")
+        raise ValueError("X has no samples. Pass at least two.")
     labels = aligned_blocks(y, labels, of_labels, lengths, "y")
     if sample_weight is None or np.isscalar(sample_weight):
         weights = [sample_weight] * len(lengths)

@@ -133,8 +133,8 @@ def _fit_cells(options: LocalOptions, samples: TrainingSamples) -> Fit:
     outcomes.sort(key=lambda outcome: outcome.number)
     if len(outcomes) < tree.n_cells:
         raise ValueError(
-            "X gave other rows when it was read again, and left a cell empty. Write it to Parquet "
-            "files, or persist it, before the fit."
+            "X gave other samples when it was read again, and left a cell empty. Write it to "
+            "Parquet files, or persist it, before the fit."
         )
 
     caveats = [WEIGHTED] if population.is_weighted or n_usable < samples.n_rows else []

@@ -202,7 +202,7 @@ def measure(
 def _lengths(diagonal: Floats) -> Floats:
     if (diagonal < 0).any():
         raise ValueError(
-            "Normalised updates divide by √k(x, x), and this kernel is negative for some rows. "
+            "Normalised updates divide by √k(x, x), and this kernel is negative for some samples. "
             "Use normalize_updates=False, or a positive semi-definite kernel."
         )
     return np.where(diagonal > 0, np.sqrt(diagonal), 1.0)

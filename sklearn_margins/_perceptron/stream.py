@@ -31,9 +31,9 @@ from .train import perceptron_margins, run_attributes
 
 # A stream recognises at most this many of its samples among held-out ones, in half a megabyte.
 _MOST_SIGNATURES = 2**16
-STREAMED = "it was fitted by partial_fit, which does not keep the training rows"
+STREAMED = "it was fitted by partial_fit, which does not keep the training samples"
 _STORED = "it was stored in the course of its stream"
-_FORGOTTEN = "it remembers only the latest rows of its stream"
+_FORGOTTEN = "it remembers only the latest samples of its stream"
 
 
 def stream_classes(options: PerceptronOptions, classes: Any, past: Fit | None) -> Any:

@@ -37,12 +37,13 @@ _LARGEST_STORED = 512
 _SORTED_DEVIATIONS = 3
 VOTED = "it predicts by a vote, and so with no single w"
 SORTED = Caveat(
-    "The rows come grouped by class, and shuffle=False makes the perceptron depend on that order.",
+    "The samples come grouped by class, and shuffle=False makes the perceptron depend on that "
+    "order.",
     "Use shuffle=True.",
 )
 LIMITED_BY_SIZE = Caveat(
-    "In worst-first order the limit is max_iter updates for each row, so a fit on one row fewer "
-    "would have stopped elsewhere.",
+    "In worst-first order the limit is max_iter updates for each sample, so a fit on one sample "
+    "fewer would have stopped elsewhere.",
     "Add noise so that it converges, use order='cyclic', or use bound_stable_compression.",
 )
 

@@ -244,7 +244,7 @@ def gather_rows(function: Callable[[Any], Any], X: Any, *vectors: Any) -> list[A
     results = [dask.delayed(_call)(shared, block) for block in of_X]
     found = _compute([X, *vectors], [results, *of_vectors])
     if found[0] is None:
-        raise ValueError("X has no rows. Pass at least one.")
+        raise ValueError("X has no samples. Pass at least one.")
     return found
 
 

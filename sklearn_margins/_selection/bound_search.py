@@ -30,7 +30,7 @@ from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows
 from .search_results import mark_winner, parameter_columns, rank_scores
 
 _TRAINING_BOUND = rules.Rule(
-    "a bound scorer that needs no held-out rows",
+    "a bound scorer that needs no held-out samples",
     lambda value: isinstance(value, BoundScorer) and not bound_of(value).theorem.held_out,
 )
 

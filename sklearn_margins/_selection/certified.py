@@ -47,8 +47,8 @@ _ADDED_PARAMETERS = {
 }
 # Pick-to-learn's own parameters, with the values that None stands for.
 _PICKING: dict[str, Any] = {"initial_share": 0.7, "margin": 0.0, "max_rounds": 10}
-_POOL = "The rows counted are those of pick-to-learn's pool."
-_HELD_OUT = "The rows counted are those that were held out, and the errors among them are kept."
+_POOL = "The samples counted are those of pick-to-learn's pool."
+_HELD_OUT = "The samples counted are those that were held out, and the errors among them are kept."
 _NO_POOL = "its held-out samples were stratified or grouped, or have set its threshold"
 # Fitted state that only some fits have, and that the next fit must therefore remove.
 _PRIVATE_STATE = (
@@ -243,7 +243,7 @@ class CertifiedClassifier(CertifyingWrapper):
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         n_classes = len(np.union1d(y, self.estimator.classes_) if is_frozen else np.unique(y))
         if n_classes < 2:
-            raise ValueError("y has only 1 class. Pass rows of at least two classes.")
+            raise ValueError("y has only 1 class. Pass samples of at least two classes.")
         weights = read_weights(params.get("sample_weight"), len(y))
         if weights is not None and len(np.unique(y[weights > 0])) < 2:
             raise ValueError("sample_weight leaves fewer than two classes. Give weight to more.")
@@ -339,8 +339,8 @@ class CertifiedClassifier(CertifyingWrapper):
             )
         if isinstance(self.estimator, FrozenEstimator):
             raise ValueError(
-                "A frozen classifier cannot learn from the rows picked. Pass it unfrozen, or use "
-                "method='holdout' or certify(model, X, y) with held-out rows."
+                "A frozen classifier cannot learn from the samples picked. Pass it unfrozen, or "
+                "use method='holdout' or certify(model, X, y) with held-out samples."
             )
         if self.margin and not hasattr(self.estimator, "decision_function"):
             raise ValueError("margin > 0 needs a classifier with decision_function. Use margin=0.")

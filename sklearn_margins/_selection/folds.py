@@ -45,9 +45,9 @@ def read_folds(
 
 def _caveats(name: str, splits: Splits, y: Any, grouped: bool) -> Iterator[Caveat]:
     if "Stratified" in name or "TimeSeries" in name or ("Group" in name and not grouped):
-        yield Caveat(f"The rows of {name}'s folds are not independent draws.", _SHUFFLE)
+        yield Caveat(f"The samples of {name}'s folds are not independent draws.", _SHUFFLE)
     elif any(len(np.union1d(train, test)) < len(train) + len(test) for train, test in splits):
-        yield Caveat("A split uses some row twice.", _SHUFFLE)
+        yield Caveat("A split uses some sample twice.", _SHUFFLE)
     elif not grouped and _classes_are_uneven(splits, y):
         yield Caveat(
             "A split's two sides hold the classes in shares that chance does not explain.", _SHUFFLE

@@ -21,7 +21,7 @@ from .._certificates.theorems.held_out import measure
 from .._core.evidence import Caveat
 from .._runtime.arrays import Floats, Indices
 from .learner import Refitter, SubsetFit
-from .threshold import Rounding, plan_thresholds, threshold_for_precision, threshold_for_rate
+from .threshold import ScoreRounding, plan_thresholds, threshold_for_precision, threshold_for_rate
 
 #: The metrics that can have a target, each with the one that pays for it.
 OPPOSITES = {"recall": "specificity", "specificity": "recall", "precision": "recall"}
@@ -188,7 +188,7 @@ def _for_recall_or_specificity(
     groups = None if outcomes.groups is None else outcomes.groups[counted]
     # The other class has no say, not even in the rounding, so that it can certify the trade-off.
     own = sign * scores[counted]
-    value = threshold_for_rate(own, groups, Rounding.of(model, own), target, delta)
+    value = threshold_for_rate(own, groups, ScoreRounding.of(model, own), target, delta)
     return Threshold(position, sign * value)
 
 
@@ -211,7 +211,7 @@ def _for_precision(
     else:
         planning_scores = _cross_validated_scores(fit)[:, position]
         planning_actual = fit.learner.y[fit.rows] == outcomes.classes[position]
-    rounding = Rounding.of(fit.model, planning_scores)
+    rounding = ScoreRounding.of(fit.model, planning_scores)
     planned = plan_thresholds(
         planning_scores, planning_actual, rounding, len(labels), target, delta
     )

@@ -34,7 +34,7 @@ class Refitter:
         try:
             return SubsetFit(self, clone(self.template).fit(X, self.y[rows], **params), rows)
         except ValueError as error:
-            error.add_note(f"CertifiedClassifier gave it {len(rows)} of the {len(self.y)} rows.")
+            error.add_note(f"CertifiedClassifier gave it {len(rows)} of the {len(self.y)} samples.")
             raise
 
 

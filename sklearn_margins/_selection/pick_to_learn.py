@@ -61,7 +61,7 @@ def _predict(fit: SubsetFit, rows: Indices) -> Any:
 def _check_repeatable(twin: SubsetFit, rows: Indices, predictions: Any) -> None:
     if not np.array_equal(_predict(twin, rows), predictions):
         raise ValueError(
-            f"Two fits of {type(twin.model).__name__} on the same rows predict differently, and "
+            f"Two fits of {type(twin.model).__name__} on the same samples predict differently, and "
             "pick-to-learn needs a deterministic classifier. Seed whatever is random in it."
         )
 

@@ -39,9 +39,10 @@ from .setup_checks import Seal
 # 0.1 of 30 weights is 3.0000000000000004 in float64, and must not be rounded up to 4.
 _SHARE_DIGITS = 9
 _OTHER_ROWS = Caveat(
-    "sparsify was not given the model's training rows. Rows chosen because a model gets them right "
-    "are not independent draws.",
-    "Pass the very X and y that the model was fitted on, or use bound_test_set on held-out rows.",
+    "sparsify was not given the model's training samples. Those chosen because a model gets them "
+    "right are not independent draws.",
+    "Pass the very X and y that the model was fitted on, or use bound_test_set on held-out "
+    "samples.",
 )
 _OTHER_ORDER = Caveat(
     "sparsify was not given the training samples in their order, so it cannot tell which are the "
@@ -49,11 +50,11 @@ _OTHER_ORDER = Caveat(
     "Pass the very X and y that the model was fitted on.",
 )
 _UNKNOWN_ROWS = (
-    f"{NOT_CHECKED}: that sparsify was given all of the model's training rows. That model keeps "
+    f"{NOT_CHECKED}: that sparsify was given all of the model's training samples. That model keeps "
     "no record of them, and the bound is void if any were left out."
 )
 _KEPT = Caveat(
-    "sparsify chose this model, by its training rows, over a perceptron that was no sparser.",
+    "sparsify chose this model, by its training samples, over a perceptron that was no sparser.",
     "Certify the model that was given to sparsify, without trying both.",
 )
 _PAIRED = Caveat(
@@ -118,7 +119,7 @@ def sparsify(model: Any, X: Data, y: Any, *, weight_share: float | None = None) 
     if n_errors := _count_errors(model, X, y):
         raise ValueError(
             f"sparsify needs a model without errors on X, and this one makes {n_errors}. Start "
-            "from one that separates all its training rows, such as MaxMarginSVC(C=np.inf) or a "
+            "from one that separates all its training samples, such as MaxMarginSVC(C=np.inf) or a "
             "perceptron with noise=0. For overlapping classes, KernelPerceptronClassifier("
             "max_iter=1, prediction='averaged') keeps only the mistakes of one pass. Its "
             "warning that it has not converged is then to be expected."
@@ -188,7 +189,7 @@ def _pass_on_provenance(
     elif not is_training_set:
         caveats.append(_OTHER_ROWS)
     if not is_training_set:
-        gap = "the model given to sparsify may have learnt from other rows"
+        gap = "the model given to sparsify may have learnt from other samples"
     own = evidence_of(result)
     evidence = own.with_provenance(
         samples=None,  # the result is meant to be small
@@ -273,11 +274,11 @@ def _count_errors(model: Any, X: Data, y: Any) -> int:
     predicted, labels = model.predict(X), column_or_1d(y)
     if len(predicted) != len(labels):
         raise ValueError(
-            f"X has {len(predicted)} rows and y has {len(labels)}. Pass one label each."
+            f"X has {len(predicted)} samples and y has {len(labels)}. Pass one label each."
         )
     if len(np.unique(labels)) < len(model.classes_):
         raise ValueError(
-            "y lacks some of the model's classes. Pass the rows that it was fitted on."
+            "y lacks some of the model's classes. Pass the samples that it was fitted on."
         )
     return int(np.count_nonzero(predicted != labels))
 

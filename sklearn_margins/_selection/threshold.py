@@ -37,7 +37,7 @@ _MOST_CANDIDATES = 200
 _POWER_TOLERANCE = 1e-3
 
 
-class Rounding(NamedTuple):
+class ScoreRounding(NamedTuple):
     """How far a score may move when it is computed again. Scores that are closer are tied."""
 
     is_probability: bool
@@ -73,7 +73,7 @@ class Rounding(NamedTuple):
 
 
 def threshold_for_rate(
-    scores: Floats, groups: Indices | None, rounding: Rounding, target: float, delta: float
+    scores: Floats, groups: Indices | None, rounding: ScoreRounding, target: float, delta: float
 ) -> float:
     """A threshold above which a share ``target`` of such scores is proven to lie.
 
@@ -98,7 +98,12 @@ def threshold_for_rate(
 
 
 def plan_thresholds(
-    scores: Floats, actual: Mask, rounding: Rounding, n_held_out: int, target: float, delta: float
+    scores: Floats,
+    actual: Mask,
+    rounding: ScoreRounding,
+    n_held_out: int,
+    target: float,
+    delta: float,
 ) -> Floats:
     """Falling thresholds at which to test precision, from samples that are not the held-out ones.
 
@@ -119,7 +124,12 @@ def plan_thresholds(
 
 
 def threshold_for_precision(
-    scores: Floats, actual: Mask, planned: Floats, rounding: Rounding, target: float, delta: float
+    scores: Floats,
+    actual: Mask,
+    planned: Floats,
+    rounding: ScoreRounding,
+    target: float,
+    delta: float,
 ) -> float:
     """The last of the ``planned`` thresholds before the first at which the proof fails."""
     passed = None

@@ -79,7 +79,7 @@ def test_it_says_what_it_is(blobs):
     assert len(void.caveats) == 1
     assert str(void).startswith("NOT RIGOROUS")
     frozen = make_pipeline(FrozenEstimator(StandardScaler().fit(X + 1)), model).fit(X, y)
-    assert "fitted on other rows" in str(sm.certify(frozen))
+    assert "fitted on other samples" in str(sm.certify(frozen))
 
 
 def test_the_printed_bound_is_rounded_up(blobs):

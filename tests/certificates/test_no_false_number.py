@@ -72,12 +72,12 @@ def test_a_void_score_is_vacuous_too(blobs):
     X, y = blobs()
     model = svc().fit(X, y)
     limit = beta.ppf(0.05, y.sum(), 1)
-    with pytest.warns(NotRigorousWarning, match="training rows"):
+    with pytest.warns(NotRigorousWarning, match="training samples"):
         score = sm.bound_test_set.with_options(metric="recall")(model, X, y)
     assert score == pytest.approx(limit - 1)
     report = sm.certify(model, X, y, metric=["recall", "error"])
     for line in report:
-        assert_void(line, "training rows")
+        assert_void(line, "training samples")
     assert "nothing is guaranteed" in str(report)
     assert "=" not in str(report)
 
@@ -272,12 +272,12 @@ def test_a_nested_frozen_classifier_that_has_seen_the_samples_voids_the_bound(bl
     seen, unseen = blobs(), blobs(seed=1)
     inner = wrap(FrozenEstimator(svc().fit(*seen)))
     model = sm.CertifiedClassifier(inner, method=method, random_state=0)
-    with pytest.warns(NotRigorousWarning, match="training rows"):
+    with pytest.warns(NotRigorousWarning, match="training samples"):
         model.fit(*seen)
     for certificate in model.certificate_, sm.certify(pickle.loads(pickle.dumps(model))):
-        assert_void(certificate, "training rows")
+        assert_void(certificate, "training samples")
     assert model.fit(*unseen).certificate_.rigorous
-    assert_void(sm.certify(model, *seen, bounds=sm.bound_test_set), "training rows")
+    assert_void(sm.certify(model, *seen, bounds=sm.bound_test_set), "training samples")
 
 
 def test_a_refit_of_a_frozen_part_does_not_reach_a_certified_model(blobs):

@@ -104,7 +104,7 @@ def test_held_out_samples_are_counted_by_their_misses(model):
         assert certificate.estimate == pytest.approx(n_missed / 1000)
         assert certificate.baseline is None
         assert "classifier" not in str(certificate)
-    with pytest.warns(NotRigorousWarning, match="training rows"):
+    with pytest.warns(NotRigorousWarning, match="training samples"):
         sm.bound_test_set(model, *held_out(model, *draw(500)))
     with pytest.raises(BoundNotApplicableError, match=r"for classifiers|-1 for an outlier"):
         sm.certify(model, *given, metric="recall")
@@ -162,7 +162,7 @@ def test_the_nu_forms_have_no_leave_one_out_bound():
     svr, *others = (model.fit(X, y) for model in machines(gamma=0.3))
     assert -sm.bound_leave_one_out(svr) == n_kept(svr) / 300
     for model in *others, svm.NuSVC(gamma=0.3).fit(X, y > 0):
-        with pytest.raises(BoundNotApplicableError, match="one row fewer"):
+        with pytest.raises(BoundNotApplicableError, match="one sample fewer"):
             sm.bound_leave_one_out(model)
 
 

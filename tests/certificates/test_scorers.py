@@ -2,7 +2,10 @@
 
 import dataclasses
 import pickle
+import re
+from contextlib import suppress
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +33,26 @@ def test_scorers_are_values(scorer):
     assert {scorer: 1}[pickle.loads(pickle.dumps(scorer))] == 1
     with pytest.raises(dataclasses.FrozenInstanceError):
         scorer.name = "other"
+
+
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/guide/bounds.md", "benchmarks/coverage.py"])
+def test_every_bound_is_documented_and_simulated(page):
+    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    assert [scorer for scorer in ALL_BOUNDS if not re.search(rf"\b{scorer!r}\b", text)] == []
+
+
+@pytest.mark.parametrize(
+    "kind", [sm.MaxMarginSVC, sm.KernelPerceptronClassifier, sm.BayesPointClassifier]
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_tie_counts_as_an_error(kind):
+    """Every score is 0, and any classifier of these samples errs half of the time."""
+    X, y = np.zeros((200, 2)), np.arange(200) % 2
+    model, found = kind(kernel="linear", fit_intercept=False).fit(X, y), {}
+    for scorer in set(ALL_BOUNDS) - {sm.bound_cummerbund, sm.bound_egalitarian, sm.bound_test_set}:
+        with suppress(BoundNotApplicableError):
+            found[scorer] = -scorer.with_options(sharp=True)(model)
+    assert min(found.values()) >= 0.5, found
 
 
 def test_options_make_a_new_scorer():

@@ -74,7 +74,7 @@ def test_steps_that_learn_nothing_keep_a_bound_rigorous(blobs, step):
 )
 def test_fitted_steps_void_it(blobs, step):
     model = make_pipeline(step, svm()).fit(*blobs())
-    with pytest.warns(NotRigorousWarning, match="fitted to the training rows.*FrozenEstimator"):
+    with pytest.warns(NotRigorousWarning, match="fitted to the training samples.*FrozenEstimator"):
         STABLE(model)
 
 
@@ -153,7 +153,7 @@ def test_training_rows_are_recognised(blobs, model):
     model.fit(X[:200], y[:200])
     sm.bound_test_set(model, X[200:], y[200:])
     for rows in slice(200), slice(100, 300):
-        with pytest.warns(NotRigorousWarning, match="training rows"):
+        with pytest.warns(NotRigorousWarning, match="training samples"):
             sm.bound_test_set(model, X[rows], y[rows])
 
 

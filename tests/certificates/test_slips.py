@@ -127,7 +127,7 @@ def test_a_stream_that_forgets_says_so():
     X, y = flipped(400, 0.0)
     model = sm.KernelPerceptronClassifier(gamma=0.1, max_support=9)
     model.partial_fit(X[:200], y[:200], classes=[0, 1]).partial_fit(X[200:], y[200:])
-    assert "latest rows" in on_held_out(model, X[:200], y[:200]).unchecked[0]
+    assert "latest samples" in on_held_out(model, X[:200], y[:200]).unchecked[0]
 
 
 def test_training_rows_are_found_with_an_outlier_missing_values_or_zero_weights():
@@ -147,7 +147,7 @@ def test_training_rows_are_found_with_an_outlier_missing_values_or_zero_weights(
 def test_a_few_training_rows_are_mentioned():
     X, y = coin_flips(400, 4)
     model = sm.MaxMarginSVC().fit(X[:200], y[:200])
-    assert "equal training rows" in on_held_out(model, X[197:], y[197:]).unchecked[0]
+    assert "equal training samples" in on_held_out(model, X[197:], y[197:]).unchecked[0]
 
 
 # An estimator's own certificate
@@ -179,7 +179,7 @@ def test_sparsify_sees_rows_that_were_dropped_or_relabelled(kind, options):
     right = model.predict(X) == y
     for rows, labels in (X[right], y[right]), (X, model.predict(X)):
         certificate = sm.certify(sm.sparsify(model, rows, labels, **options))
-        assert "not given the model's training rows" in str(certificate.caveats)
+        assert "not given the model's training samples" in str(certificate.caveats)
     X, y = flipped(500, 0.0)
     honest = sm.sparsify(kind(kernel="linear", C=0.01).fit(X, y), X, y, **options)
     assert (sm.certify(honest).rigorous, sm.certify(honest).unchecked) == (True, ())

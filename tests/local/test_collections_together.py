@@ -234,7 +234,7 @@ def test_rows_that_change_between_reads_are_refused(change):
         return TABLE[part::3] + 1e-3 * n if change == "values" else TABLE[part::3][n:]
 
     table = dd.from_map(read, range(3), meta=TABLE[:0])
-    with pytest.raises(ValueError, match="gave other rows"):
+    with pytest.raises(ValueError, match="gave other samples"):
         local().fit(table[COLUMNS], table.label > 0.5)
 
 

@@ -132,7 +132,7 @@ def test_a_filtered_table_that_makes_one_cell(parquet):
 
 
 def test_mismatches_are_refused(parquet):
-    with pytest.raises(ValueError, match="y has 2999 rows"):
+    with pytest.raises(ValueError, match="y has 2999 samples"):
         local().fit(parquet[COLUMNS], y[1:])
     model = local().fit(parquet[COLUMNS], y)
     with pytest.raises(ValueError, match="feature names"):

@@ -24,7 +24,7 @@ X, y = make_classification(200, 5, n_informative=3, flip_y=0.05, random_state=0)
 may_not_converge = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 NOT_COPIES = (
-    "A weight scales the step. Copies of a row are separate visits, of which only those that "
+    "A weight scales the step. Copies of a sample are separate visits, of which only those that "
     "are mistakes update, and the result depends on the order of the visits."
 )
 EXPECTED_FAILURES = {

@@ -187,7 +187,7 @@ def test_a_frozen_classifier_has_all_the_samples_held_out(metric):
     assert model.certificate_.rigorous
     assert len(model.held_out_rows_) == len(Y_NEW)
     assert not sm.certify(model, X, y, metric=metric).rigorous
-    with pytest.warns(NotRigorousWarning, match="training rows"):
+    with pytest.warns(NotRigorousWarning, match="training samples"):
         assert not model.fit(X, y).certificate_.rigorous
 
 
@@ -278,7 +278,7 @@ def test_a_missing_group_is_refused(groups):
 def test_a_frozen_part_at_any_depth_is_checked_or_named():
     frozen = FrozenEstimator(sm.MaxMarginSVC().fit(X, y))
     for estimator in (make_pipeline(frozen), FixedThresholdClassifier(frozen, threshold=0.0)):
-        with pytest.warns(NotRigorousWarning, match="training rows"):
+        with pytest.warns(NotRigorousWarning, match="training samples"):
             assert not certified(estimator, metric="recall").fit(X, y).certificate_.rigorous
     step = FrozenEstimator(StandardScaler().fit(X_NEW))
     model = certified(make_pipeline(step, GaussianNB()), method="holdout").fit(X, y)

@@ -28,7 +28,7 @@ _PRIOR_BATCH = 64
 _TINY = 1e-300
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """Which sampler to run, and for how long."""
 
     sampler: str  #: "billiard" or "gibbs"
@@ -53,7 +53,7 @@ class Walls(NamedTuple):
         return cls(samples, weights, covariance, lower)
 
 
-class Draws(NamedTuple):
+class ChainDraws(NamedTuple):
     scores: Floats  #: draws × walls, noise included
     effective_size: float
 
@@ -72,7 +72,7 @@ class ChainProgress(NamedTuple):
 class _ChainTask(NamedTuple):
     """What all chains share."""
 
-    plan: Plan
+    plan: Schedule
     walls: Walls
     start: Floats
     penalties: Floats | None  #: with label noise, the log odds against each wall's flip
@@ -80,8 +80,12 @@ class _ChainTask(NamedTuple):
 
 
 def draw(
-    posterior: Posterior, walls: Walls, ep_multipliers: Floats, plan: Plan, report: ChainProgress
-) -> Draws:
+    posterior: Posterior,
+    walls: Walls,
+    ep_multipliers: Floats,
+    plan: Schedule,
+    report: ChainProgress,
+) -> ChainDraws:
     """Run the chains from the classifier that EP found."""
     multipliers = (ep_multipliers / np.bincount(walls.samples))[walls.samples]
     start, penalties = walls.covariance @ multipliers, None
@@ -99,7 +103,7 @@ def draw(
     task = _ChainTask(plan, walls, start, penalties, report)
     chains = np.array(distribute(_run_chain, task, range(plan.n_chains)))
     scores = chains.swapaxes(0, 1).reshape(-1, len(start))[: plan.n_draws]
-    return Draws(scores, min(effective_size(chains), plan.n_draws))
+    return ChainDraws(scores, min(effective_size(chains), plan.n_draws))
 
 
 def effective_size(chains: Floats) -> float:

@@ -25,7 +25,7 @@ def count_errors(subject: Subject, X: Data, y: Any) -> tuple[int, int]:
         misses = find_misses(subject, X, y)
         return int(np.count_nonzero(misses)), len(misses)
     if X is None or y is None:
-        raise ValueError("This needs held-out rows. Pass both X and y.")
+        raise ValueError("This needs held-out samples. Pass both X and y.")
     predictions, y = gather_rows(partial(predict_labels, subject.estimator), X, y)
     return int(zero_one_loss(y, predictions, normalize=False)), count_rows(y)
 

@@ -33,15 +33,15 @@ _REPRODUCIBLE = (CountVectorizer, HashingVectorizer, PowerTransformer, TfidfVect
 _N_PROBES, _N_QUERIES = 5, 256
 # A near copy is nearer than the next sample by this factor.
 _NEAR_COPY = 0.25
-_STORED = "it was stored, and so knows no training row but its support vectors"
+_STORED = "it was stored, and so knows no training sample but its support vectors"
 
 
-class Verdict(NamedTuple):
+class LeakCheck(NamedTuple):
     found: bool  #: whether there are more training samples than chance explains
     gap: str = ""  #: why training samples could have gone unnoticed, as a clause
 
 
-def look_for_training_rows(subject: Subject, X: Data) -> Verdict:
+def look_for_training_rows(subject: Subject, X: Data) -> LeakCheck:
     rows = subject.transform(X)
     verdict = _ask_model(subject, rows)
     if verdict.found:
@@ -50,7 +50,7 @@ def look_for_training_rows(subject: Subject, X: Data) -> Verdict:
     if vectors is not None and not gap:
         # Exact copies have had a fairer test. Many support vectors may sit on one common sample.
         vectors = vectors[np.flatnonzero(~np.isin(row_signatures(vectors), row_signatures(rows)))]
-    return Verdict(_has_near_copies(vectors, rows), gap or verdict.gap)
+    return LeakCheck(_has_near_copies(vectors, rows), gap or verdict.gap)
 
 
 def too_many_matches(
@@ -66,7 +66,7 @@ def too_many_matches(
     return bool(binom.sf(matches - 1, matches + pairs, n_new / (n_new + n_known / 2)) < level)
 
 
-def _ask_model(subject: Subject, rows: Data) -> Verdict:
+def _ask_model(subject: Subject, rows: Data) -> LeakCheck:
     model, provenance = subject.model, subject.provenance
     if (fit := fit_of(model)) and fit.model is not None:
         return _ask_own(fit, row_signatures(rows))
@@ -81,41 +81,41 @@ def _ask_model(subject: Subject, rows: Data) -> Verdict:
         return _compare_distinct(row_signatures(vectors), row_signatures(rows))
     if parts := _parts(model):
         return _ask_parts(model, parts, rows)
-    return Verdict(False, "it keeps nothing by which to know its training rows")
+    return LeakCheck(False, "it keeps nothing by which to know its training samples")
 
 
-def _ask_own(fit: Fit, given: Floats) -> Verdict:
+def _ask_own(fit: Fit, given: Floats) -> LeakCheck:
     provenance = fit.evidence.provenance
     if not provenance.is_stripped:
         return _compare(provenance.signatures, given, provenance.signature_gap)
     vectors = support_signatures(fit.model)
     if len(fit.model.kept_samples) == 1 and len(vectors) >= provenance.n_given:  # It has them all.
         return _compare(vectors, given, provenance.signature_gap)
-    return Verdict(bool(len(vectors)) and _compare_distinct(vectors, given).found, _STORED)
+    return LeakCheck(bool(len(vectors)) and _compare_distinct(vectors, given).found, _STORED)
 
 
-def _compare(known: Floats, given: Floats, gap: str = "") -> Verdict:
+def _compare(known: Floats, given: Floats, gap: str = "") -> LeakCheck:
     """The training samples are a fair sample, so their own repeats show what chance would do."""
     known = known[np.isfinite(known)]
     if not len(known):
-        return Verdict(False, "all its training rows had missing values")
+        return LeakCheck(False, "all its training samples had missing values")
     matched, repeated = overlap(known, given)
     if too_many_matches(len(known), len(given), matched, repeated) or _nearly_match(known, given):
-        return Verdict(True)
+        return LeakCheck(True)
     could_tell = repeated > 0 and too_many_matches(len(known), len(given), 1.0, repeated)
     if not matched or could_tell:
-        return Verdict(False, gap)
+        return LeakCheck(False, gap)
     return _compare_distinct(known, given)  # a stream of several epochs repeats every sample
 
 
-def _compare_distinct(known: Floats, given: Floats) -> Verdict:
+def _compare_distinct(known: Floats, given: Floats) -> LeakCheck:
     """For known samples that are no fair sample. The given ones show how often samples repeat."""
     known = np.unique(known)
     matched, repeated = overlap(given, known)
-    gap = "some of these rows equal training rows, which may or may not be chance"
+    gap = "some of these samples equal training samples, which may or may not be chance"
     if too_many_matches(len(given), len(known), matched, repeated) or _nearly_match(given, known):
-        return Verdict(True)
-    return Verdict(False, gap if matched else "")
+        return LeakCheck(True)
+    return LeakCheck(False, gap if matched else "")
 
 
 def _nearly_match(fair: Floats, others: Floats) -> bool:
@@ -143,15 +143,17 @@ def _parts(model: Any) -> list[Any]:
     return []
 
 
-def _ask_parts(wrapper: Any, parts: list[Any], rows: Data) -> Verdict:
+def _ask_parts(wrapper: Any, parts: list[Any], rows: Data) -> LeakCheck:
     """Parts that were fitted together saw the same samples, so one that can tell is enough."""
     verdicts = [look_for_training_rows(Subject(part), rows) for part in parts]
     if any(verdict.found for verdict in verdicts):
-        return Verdict(True)
+        return LeakCheck(True)
     is_prefit = isinstance(cv := getattr(wrapper, "cv", None), str) and cv == "prefit"
     is_prefit |= any(isinstance(part, FrozenEstimator) for part in parts)
     if is_prefit and not isinstance(wrapper, FixedThresholdClassifier):
-        return Verdict(False, f"{type(wrapper).__name__} learnt from other rows than its parts did")
+        return LeakCheck(
+            False, f"{type(wrapper).__name__} learnt from other samples than its parts did"
+        )
     return min(verdicts, key=lambda verdict: bool(verdict.gap))
 
 
@@ -161,15 +163,17 @@ def _gap_in_steps(subject: Subject, X: Data, rows: Data) -> str:
         return "the steps and the frozen classifier after them were fitted apart"
     for name, step in subject.leaves:
         if isinstance(step, FrozenEstimator):
-            return f"the frozen step {name!r} keeps no record of the rows that it was fitted on"
+            return f"the frozen step {name!r} keeps no record of the samples that it was fitted on"
         inherited = getattr(type(step), "fit_transform", None) is TransformerMixin.fit_transform
         if not (inherited or type(step) in _REPRODUCIBLE or subject.has_only_setup_steps):
-            return f"the step {name!r} may transform a row in one way in fit, and in another later"
+            return (
+                f"the step {name!r} may transform a sample in one way in fit, and in another later"
+            )
     if subject.leaves:
         n_probes = min(_N_PROBES, count_rows(X))
         again = row_signatures(subject.transform(take_rows(X, slice(n_probes))))
         if not are_same_rows(row_signatures(rows)[:n_probes], again).all():
-            return "its steps do not give a row the same values each time"
+            return "its steps do not give a sample the same values each time"
     return ""
 
 

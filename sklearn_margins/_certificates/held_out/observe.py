@@ -29,10 +29,10 @@ NO_TUBE = (
     "Pipeline or a search. To transform the target, apply a fixed function to y beforehand."
 )
 _SEEN_IN_TRAINING = Caveat(
-    "More of these rows are training rows than chance explains.",
-    "Pass rows that played no part in fitting or choosing the model.",
+    "More of these samples are training samples than chance explains.",
+    "Pass samples that played no part in fitting or choosing the model.",
 )
-_ASSUMED = "It assumes that these rows played no part in fitting or choosing the model."
+_ASSUMED = "It assumes that these samples played no part in fitting or choosing the model."
 GROUPS_ASSUMED = (
     f"{NOT_CHECKED}: that the groups are new. The model keeps no record of the groups that it was "
     "fitted on, and the bound is void if any of these are among them."
@@ -80,7 +80,7 @@ def _observe(
         misses = find_misses(subject, X, y).astype(np.int64)
         outcomes = encode((0, 1), np.zeros_like(misses), misses, None, read_groups(groups, misses))
     elif X is None or y is None:
-        raise ValueError("This needs held-out rows. Pass both X and y.")
+        raise ValueError("This needs held-out samples. Pass both X and y.")
     else:
         estimator = subject.estimator
         answer = partial(_labels_and_scores, estimator, with_scores)
@@ -144,7 +144,7 @@ def encode(
 def check_of_samples(subject: Subject, X: Data) -> tuple[tuple[Caveat, ...], tuple[str, ...]]:
     """Look for the model's training samples in X, and say what was found, as caveats and notes."""
     found, gap = look_for_training_rows(subject, X)
-    unchecked = f"{NOT_CHECKED}: that the rows are held out. The model cannot tell, since {gap}."
+    unchecked = f"{NOT_CHECKED}: that the samples are held out. The model cannot tell, since {gap}."
     if found:
         return (_SEEN_IN_TRAINING,), (_ASSUMED,)
     return (), (_ASSUMED, unchecked) if gap else (_ASSUMED,)
@@ -208,7 +208,7 @@ def class_scores(estimator: Any, X: Data) -> Floats:
 def find_misses(subject: Subject, X: Data, y: Any) -> Mask:
     """Which targets lie outside the tube, or which samples raise an alarm."""
     if X is None or (y is None and subject.about == TUBE):
-        raise ValueError("This needs held-out rows. Pass X and, for a regressor, y.")
+        raise ValueError("This needs held-out samples. Pass X and, for a regressor, y.")
     predictions = subject.estimator.predict(X)
     if subject.about == TUBE:
         y = read_targets("A bound on a tube", y, len(predictions))

@@ -70,13 +70,15 @@ def _if_not_own(scheme: Compression) -> str | None:
 
 def _if_unstable(scheme: Compression) -> str | None:
     return (
-        None if scheme.is_stable else "it changes when rows outside its compression set are dropped"
+        None
+        if scheme.is_stable
+        else "it changes when samples outside its compression set are dropped"
     )
 
 
 def _if_none_can_be_left_out(scheme: Compression) -> str | None:
     if scheme.depends_on_n_samples:
-        return "nu is a share of the rows, so a fit on one row fewer solves another problem"
+        return "nu is a share of the samples, so a fit on one sample fewer solves another problem"
     return _if_unstable(scheme)
 
 

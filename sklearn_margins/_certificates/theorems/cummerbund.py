@@ -15,9 +15,9 @@ from .theorem import DELTA, Finding, Request, Theorem
 
 _ROUNDING = 1e-9
 _WIDEN = "Give a pole and a half_angle, known in advance, that cover all the data in feature space."
-_ROW_OUTSIDE = Caveat("Some rows lie outside the polar cap.", _WIDEN)
+_ROW_OUTSIDE = Caveat("Some samples lie outside the polar cap.", _WIDEN)
 _CAP_OUTSIDE = Caveat("The cap of directions around w leaves the band around the equator.", _WIDEN)
-_ONE_LABEL = Caveat("Some class has no training row.", "Use bound_pac_bayes_margin.")
+_ONE_LABEL = Caveat("Some class has no training sample.", "Use bound_pac_bayes_margin.")
 
 
 class _Pole:
@@ -108,7 +108,7 @@ def _cummerbund(training: Margins, request: Request) -> Finding:
         )
 
     finding = over_problems(training, request.delta, bound)
-    note = "It assumes that the pole and the half-angle were fixed before the rows were seen."
+    note = "It assumes that the pole and the half-angle were fixed before the samples were seen."
     return finding._replace(notes=(*finding.notes, note))
 
 

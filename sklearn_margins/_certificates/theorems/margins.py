@@ -20,7 +20,7 @@ _SOME_UNKNOWN = (
 
 def if_no_positive_margin(margins: Margins) -> str | None:
     if not all(least_margin(problem) > 0 for problem in margins.problems()):
-        return "it has no positive margin: some training row is not on its own side"
+        return "it has no positive margin: some training sample is not on its own side"
     return None
 
 

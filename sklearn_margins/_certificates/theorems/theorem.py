@@ -14,7 +14,7 @@ DELTA = 0.05
 #: The largest value that a bound takes, in place of infinity. scikit-learn needs finite scores for
 #: their mean and spread. Covering numbers often give millions, which should still rank models.
 CEILING = 1e12
-NO_CLASS_MISSING = "It assumes that no class is missing from the training rows."
+NO_CLASS_MISSING = "It assumes that no class is missing from the training samples."
 
 
 class Request(NamedTuple):

@@ -29,7 +29,7 @@ from .nu import check_feasible
 from .sigmoid import sharpening_factor
 from .solutions import Solutions, solve_all
 
-STARTED_ELSEWHERE = "it started from an earlier fit, whose rows it does not know"
+STARTED_ELSEWHERE = "it started from an earlier fit, whose samples it does not know"
 _WARM_STARTED = Caveat("The fit started from an earlier one.", "Fit with warm_start=False.")
 # A squared norm that is further below zero than this shows that the kernel is indefinite.
 _NEGATIVE_BY_ROUNDING = -1e-9
