@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .._core.options import ClassifierOptions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BayesPointOptions(ClassifierOptions):
     noise: float | str
     label_noise: float

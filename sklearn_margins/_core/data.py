@@ -19,6 +19,7 @@ from .setup import Setup, setup_of
 from .signatures import row_signatures
 from .validation import check_square, read_labels, read_samples, read_targets
 
+_DEFINITE = "It assumes that your kernel is positive semi-definite, which no test can prove."
 SYMMETRISED = Caveat(
     "The kernel was symmetrised for fitting, so it is not the one that new samples meet.",
     "Use a symmetric kernel function, or bound_test_set on held-out samples.",
@@ -131,6 +132,7 @@ class WeightedSamples:
         return Provenance(
             n_given=self.n_given,
             caveats=tuple(caveats),
+            notes=(_DEFINITE,) if kernel.positive_definite is None else (),
             gamma_share=share_of_delta(kernel.gamma, self.n_features) if is_read else 1.0,
             signatures=self.signatures,
             setup_rows=self.setup.rows,

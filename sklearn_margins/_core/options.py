@@ -8,7 +8,7 @@ from .._kernels import Kernel
 from .._runtime.memory import as_bytes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class KernelOptions:
     """But for the first, each field is the estimator's parameter of the same name."""
 
@@ -21,8 +21,8 @@ class KernelOptions:
     normalize_kernel: bool
     fit_intercept: bool
     cache_size: float
-    random_state: Any
-    verbose: bool | int
+    random_state: Any = None
+    verbose: bool | int = False
 
     @classmethod
     def of(cls, estimator: Any, **fixed: Any) -> Self:
@@ -41,6 +41,6 @@ class KernelOptions:
         return Kernel(self.kernel, 0.0, degree, coef0, bool(self.normalize_kernel))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ClassifierOptions(KernelOptions):
     class_weight: dict[Any, float] | str | None

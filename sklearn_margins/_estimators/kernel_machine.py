@@ -132,7 +132,9 @@ class KernelMachine(RequestsWeights, Estimator):
 
 
 def check_machine_parameters(machine: KernelMachine) -> None:
-    rules.check_parameters(machine, machine._rules)  # noqa: SLF001  (a method would be public)
+    """A machine need not have every parameter for which it inherits a rule."""
+    table = machine._rules  # noqa: SLF001  (a method would be public)
+    rules.check_parameters(machine, {name: table[name] for name in table if name in vars(machine)})
 
 
 CLASSIFIER_RULES = MACHINE_RULES | {"class_weight": rules.CLASS_WEIGHT}

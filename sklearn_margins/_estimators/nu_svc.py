@@ -54,9 +54,7 @@ class NuSVC(SupportVectorClassifier):
     0.2
     """
 
-    _rules: ClassVar[dict[str, rules.Rule]] = {"nu": NU} | {
-        name: rule for name, rule in SHARED_RULES.items() if name not in _FIXED
-    }
+    _rules: ClassVar[dict[str, rules.Rule]] = SHARED_RULES | {"nu": NU}
     _sklearn_class = sklearn.svm.NuSVC
 
     def __init__(

@@ -26,11 +26,7 @@ SHARED_RULES = (
 )
 
 
-# The options that are no parameters of a regression, or of the one-class SVM.
-_FIXED = {"fit_intercept": True, "random_state": None}
-REGION_RULES = SOLVER_RULES | {
-    name: rule for name, rule in MACHINE_RULES.items() if name not in _FIXED
-}
+REGION_RULES = SOLVER_RULES | MACHINE_RULES
 
 
 def _offers_probabilities(model: "SupportVectorClassifier") -> bool:
@@ -66,7 +62,7 @@ class RegionMachine(KernelMachine):
 
     def _train(self, X: Data, y: Any, sample_weight: Any) -> None:
         with self._fitting():
-            options = RegionOptions.of(self, **_FIXED)
+            options = RegionOptions.of(self, fit_intercept=True)
             self._adopt(train(read_weighted_samples(self, options, X, y, sample_weight), options))
 
     def _values(self, X: Data) -> Floats:

@@ -27,7 +27,7 @@ _NORM_ROUNDING = 1e-7
 _OVERFLOW = f"The coefficients overflow. Lower learning_rate or the weights. {OVERFLOW_REMEDY}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PerceptronOptions(ClassifierOptions):
     noise: float | str
     learning_rate: float

@@ -19,7 +19,7 @@ def wants_probabilities(probability: bool | str) -> bool:
     return bool(probability) and probability != PROBABILITY_UNSET
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SvmOptions(KernelOptions):
     tol: float
     max_iter: int
@@ -31,7 +31,7 @@ class SvmOptions(KernelOptions):
         return SolverSettings(float(self.tol), self.cache_bytes, self.shrinking, max_steps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SvcOptions(SvmOptions, ClassifierOptions):
     C: float
     slack_budget: float | None
@@ -45,7 +45,7 @@ class SvcOptions(SvmOptions, ClassifierOptions):
         return wants_probabilities(self.probability)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RegionOptions(SvmOptions):
     """Those of a regression, or of the one-class SVM. Each has only some of them."""
 

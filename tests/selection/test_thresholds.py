@@ -58,9 +58,7 @@ def test_a_kind_of_sample_has_one_label_alone_and_in_float32(learner, metric, ta
         labels = model.predict(kinds)
         assert_array_equal(model.predict(X), labels[kind_of])
         assert_array_equal([model.predict(kind[None])[0] for kind in kinds], labels)
-        if not isinstance(
-            learner, KNeighborsClassifier
-        ):  # Rounding picks other tied neighbours.
+        if not isinstance(learner, KNeighborsClassifier):  # Rounding picks other tied neighbours.
             assert_array_equal(model.predict(kinds.astype(np.float32)), labels)
 
 

@@ -1,10 +1,12 @@
 """Store one small fitted model of each public kind, with its outputs, in the current format.
 
 Run it once for each new format, with the oldest dependencies, whose pickles newer ones can read.
+With the name of a model as its argument, it stores that one alone, in a file of its own.
 """
 
 import gzip
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +64,7 @@ def store(fitted, path):
         file.write(gzip.compress(pickle.dumps(stored, 4)))
 
 
-def main():
+def main(only=None):
     svc, shared = sm.MaxMarginSVC(gamma=0.1), {"gamma": 0.1, "random_state": 0}
     models = {
         "svc": sm.MaxMarginSVC(probability=True, **shared),
@@ -88,6 +90,10 @@ def main():
         "nu svr alone": sm.svm.NuSVR(gamma=0.1, nu=0.2),
         "one class": sm.svm.OneClassSVM(gamma=0.01, nu=0.2),
     }
+    if only:
+        name = f"format-{FORMAT_VERSION}-{only.replace(' ', '-')}.pickle.gz"
+        store(fit_each({only: models[only]}), Path(__file__).with_name(name))
+        return
     fitted = fit_each(models)
     linear = fitted["svc linear", 2]
     fitted["sparsified", 2] = sm.sparsify(linear, *rows(2), weight_share=0.6)
@@ -95,4 +101,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
