@@ -159,7 +159,7 @@ def aligned_blocks(
         own_lengths = [len(vector)]
     if sum(own_lengths) != sum(lengths):
         raise ValueError(
-            f"{name} has {sum(own_lengths)} rows, and X has {sum(lengths)}. Pass one for each row."
+            f"{name} has {sum(own_lengths)} samples, and X has {sum(lengths)}. Pass one for each."
         )
     if not blocks:
         parts = np.split(vector, np.cumsum(lengths)[:-1])

@@ -119,7 +119,9 @@ def test_every_form_of_input_gives_scikit_learns_values(name, form, n_samples):
     ours, theirs = (model.fit(X, y, weights) for model in models)
     assert_allclose(values(ours, X), values(theirs, X), atol=2e-4)
     assert sp.issparse(ours.dual_coef_) == sp.issparse(theirs.dual_coef_)
-    assert_array_equal(values(pickle.loads(pickle.dumps(ours)), X), values(ours, X))
+    # A stored model calls a function on its support vectors alone, and BLAS rounds by the shape.
+    loaded, rounding = pickle.loads(pickle.dumps(ours)), 1e-13 if form == "callable" else 0
+    assert_allclose(values(loaded, X), values(ours, X), rtol=0, atol=rounding)
 
 
 @pytest.mark.slow
