@@ -1,14 +1,13 @@
 """Classifiers drawn from the ball around a fitted one. Stored draws name this module."""
 
 import copy
-import math
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from .. import _parameters as rules
 from .._bayes_point.centre import whole_matrix
+from .._bayes_point.sampling.ball import ball_radii, draw_from_cap, span_coordinates
 from .._bayes_point.solvers import draw_seed
 from .._core.margins import Margins, safe_ratio
 from .._core.multiclass import per_problem
@@ -16,17 +15,13 @@ from .._kernels import Gram, Samples, map_chunks, training_gram
 from .._runtime.arrays import Data, Floats, count_rows
 from .._runtime.linalg import multiply
 from .._runtime.memory import MEGABYTE, require_memory
-from .._runtime.threads import checkpoint, thread_pool
+from .._runtime.threads import thread_pool
 from .base import evidence_of
 from .draws import Draws
 from .kernel_machine import KernelClassifier
 
-# An eigenvalue below this share of the largest is taken for rounding, and not for a dimension.
-_LEAST_EIGENVALUE_SHARE = 1e-12
 # The kernel matrix, its eigenvectors, LAPACK's workspace, and the samples' coordinates.
 _MATRICES_FOR_SPAN = 4
-# An exponential that falls this slowly is uniform, and its formula never divides by zero.
-_LEAST_RATE = 1e-12
 _CLASSIFIER = rules.instance_of(
     KernelClassifier, "one of this package's kernel classifiers, outside any Pipeline or search"
 )
@@ -99,7 +94,7 @@ class BallDraws(Draws):
     """
 
     def __init__(self, estimator: Any, X: Data, n_draws: int, seed: int) -> None:
-        radii = _radii(evidence_of(estimator)[Margins])
+        radii = ball_radii(evidence_of(estimator)[Margins])
         self._model, self._seed, self._n_draws = copy.copy(estimator), (seed,), n_draws
         self.classes, self.radius = estimator.classes_, per_problem(radii)
         self.effective_sample_size = float(n_draws)
@@ -131,7 +126,9 @@ class BallDraws(Draws):
         n_floats = m * (_MATRICES_FOR_SPAN * m + (n_problems + 5) * self._n_draws)
         purpose = f"Drawing {self._n_draws} classifiers in the span of {m} samples"
         require_memory(8 * n_floats, purpose, "Make fewer draws, or fit on fewer samples.")
-        coordinates, eigenvalues = _span(training_gram(model.kernel, samples, self._cache_bytes))
+        coordinates, eigenvalues = span_coordinates(
+            training_gram(model.kernel, samples, self._cache_bytes)
+        )
         rank = len(eigenvalues)
         dual_coef = model.scheme.spread(model.dense_dual_coef.T, model.support_labels)
         dual_coef = np.nan_to_num(dual_coef).reshape(-1, n_problems)
@@ -142,7 +139,7 @@ class BallDraws(Draws):
         self._shares, self._intercepts, margins = np.zeros((3, self._n_draws, n_problems))
         self._coefficients = np.empty((n_problems, self._n_draws, m))
         for number, (rows, signs, _) in enumerate(model.scheme.problems(training.labels)):
-            shares, steps = _draw_from_cap(centres[number], radii[number], self._n_draws, rng)
+            shares, steps = draw_from_cap(centres[number], radii[number], self._n_draws, rng)
             self._shares[:, number] = shares
             self._coefficients[number] = multiply(steps[:, :rank] / eigenvalues, coordinates.T)
             # What follows the samples' coordinates is the intercept, if there is one.
@@ -172,53 +169,3 @@ class BallDraws(Draws):
             values += self._centre_values(samples)[:, None] * self._shares
         values += self._intercepts
         return values.transpose(1, 0, 2)
-
-
-def _radii(training: Margins) -> Floats:
-    if not training.has_weights:
-        raise ValueError(f"This classifier has no ball, since {training.why_no_weights}.")
-    margins = [problem.normalized_margins() for problem in training.problems(with_setup=True)]
-    if not all(len(own) and own.min() > 0 for own in margins):
-        raise ValueError(
-            "This classifier is not in version space: it has no positive margin in some binary "
-            "problem. Fit one that makes no training error, such as MaxMarginSVC(C=np.inf), "
-            "or a perceptron with noise=0."
-        )
-    return np.arcsin([own.min() for own in margins])
-
-
-def _span(gram: Gram) -> tuple[Floats, Floats]:
-    """The samples' coordinates on orthogonal unit axes of their span, and the eigenvalues."""
-    eigenvalues, vectors = eigh(whole_matrix(gram))
-    kept = eigenvalues > _LEAST_EIGENVALUE_SHARE * eigenvalues[-1]
-    return vectors[:, kept] * np.sqrt(eigenvalues[kept]), eigenvalues[kept]
-
-
-def _draw_from_cap(
-    centre: Floats, radius: float, n_draws: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Uniform draws within an angle of ``centre``, as shares of it and steps at right angles."""
-    if len(centre) == 1:  # on a line there is no other direction to tilt towards
-        return np.ones(n_draws), np.zeros((n_draws, 1))
-    angles, length = _draw_angles(len(centre), radius, n_draws, rng), np.linalg.norm(centre)
-    steps = rng.standard_normal((n_draws, len(centre)))
-    steps -= np.outer(steps @ centre, centre / length**2)
-    steps *= (length * np.sin(angles) / np.linalg.norm(steps, axis=1))[:, None]
-    return np.cos(angles), steps
-
-
-def _draw_angles(dimension: int, radius: float, n_draws: int, rng: np.random.Generator) -> Floats:
-    """Angles up to ``radius``, with a density in proportion to sin^(dimension − 2).
-
-    Inverting the distribution function would underflow. But the density's logarithm is concave, so
-    its tangent at the rim gives an exponential envelope from which to reject.
-    """
-    power = dimension - 2
-    rate = max(power / math.tan(radius), _LEAST_RATE)
-    angles = np.empty(0)
-    while len(angles) < n_draws:
-        checkpoint()
-        depths = -np.log1p(rng.random(n_draws) * math.expm1(-rate * radius)) / rate
-        log_ratios = power * np.log(np.sin(radius - depths) / math.sin(radius)) + rate * depths
-        angles = np.append(angles, radius - depths[rng.random(n_draws) < np.exp(log_ratios)])
-    return angles[:n_draws]

@@ -1,46 +1,28 @@
 """Classifiers drawn from a Bayes point's posterior."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._bayes_point.centre import bytes_per_problem, whole_matrix
 from .._bayes_point.diagnostics import warn_of_slow_mixing
-from .._bayes_point.ep.posterior import Posterior, jittered_factor
+from .._bayes_point.ep.posterior import jittered_factor
 from .._bayes_point.posterior import FittedPosterior
-from .._bayes_point.sampling.chains import ChainProgress, Schedule, Walls, draw
-from .._core.margins import safe_ratio
+from .._bayes_point.sampling.chains import Schedule
+from .._bayes_point.sampling.expansions import DrawRequest, ProblemDraws, draw_problem
 from .._core.multiclass import per_problem
 from .._kernels import Gram, gram_between, map_chunks
 from .._runtime.arrays import Data, Floats, count_rows
 from .._runtime.cluster import distribute
-from .._runtime.linalg import invert_lower, multiply
+from .._runtime.linalg import multiply
 from .._runtime.memory import require_memory
 from .._runtime.progress import Progress
 from .._runtime.threads import checkpoint, thread_pool
 from .base import evidence_of
 from .draws import ORTHOGONAL_PARTS, Draws
 
-
-class _ProblemDraws(NamedTuple):
-    """One binary problem's draws, as their parts in the span of the training samples."""
-
-    coefficients: Floats  #: draws × samples
-    margins: Floats
-    effective_size: float
-    #: For full draws: W such that the samples' noisy margins explain (W k(x))ᵀ(W k(z)) of k(x, z).
-    whitener: Floats | None
-
-
-class _Request(NamedTuple):
-    posteriors: list[Posterior]
-    multipliers: Floats
-    intercept_variance: float
-    offsets: Floats  #: what the class weights add to f, in the prior's units
-    full: bool
-    plan: Schedule
-    progress: Progress
+_ProblemDraws = ProblemDraws  # Pickles of formats 1 and 2 name it here.
 
 
 class PosteriorDraws(Draws):
@@ -99,7 +81,7 @@ class PosteriorDraws(Draws):
         return vars(self) | {"_problems": [tuple(each) for each in self._problems]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _problems=[_ProblemDraws(*each) for each in state["_problems"]])
+        vars(self).update(state, _problems=[ProblemDraws(*each) for each in state["_problems"]])
 
     def __repr__(self) -> str:
         return f"<PosteriorDraws: {len(self)} classifiers, space={self.space!r}>"
@@ -108,13 +90,13 @@ class PosteriorDraws(Draws):
     def _posterior(self) -> FittedPosterior:
         return evidence_of(self._model)[FittedPosterior]
 
-    def _draw(self, plan: Schedule) -> list[_ProblemDraws]:
+    def _draw(self, plan: Schedule) -> list[ProblemDraws]:
         fitted = self._posterior
         each = bytes_per_problem(fitted.weights, any(fitted.noises), plan.n_draws)
         n_problems = len(fitted.problem_numbers)
         posteriors = fitted.rebuild((n_problems + 1) * each, f"Drawing {self._n_draws} classifiers")
         with Progress("Drawing", n_problems, self._model.verbose) as progress:
-            request = _Request(
+            request = DrawRequest(
                 posteriors,
                 fitted.multipliers,
                 fitted.intercept_variance,
@@ -123,7 +105,7 @@ class PosteriorDraws(Draws):
                 plan=plan,
                 progress=progress,
             )
-            return distribute(_draw_problem, request, range(n_problems), None, progress.report)
+            return distribute(draw_problem, request, range(n_problems), None, progress.report)
 
     def _all_problems(self, values: list[Any], absent: float) -> Floats:
         """Stack along a last axis, with a filler for each class that had no samples."""
@@ -178,28 +160,3 @@ class PosteriorDraws(Draws):
             orthogonal = multiply(rng.standard_normal((self._n_draws, len(prior))), lower.T)
             values.append(multiply(problem.coefficients, cross) + orthogonal)
         return values
-
-
-def _draw_problem(request: _Request, position: int) -> _ProblemDraws:
-    posterior, plan = request.posteriors[position], request.plan
-    walls, plan = Walls.of(posterior), plan._replace(seed=(*plan.seed, position))
-    report = ChainProgress(request.progress, position)
-    draws = draw(posterior, walls, request.multipliers[position], plan, report)
-
-    inverse = invert_lower(walls.lower)
-    white = multiply(draws.scores, inverse.T)
-    if len(walls.samples) > len(posterior.signs):  # copies of a sample share its kernel values
-        inverse = np.add.reduceat(inverse, np.unique(walls.samples, return_index=True)[1], axis=1)
-    whitener = np.multiply(inverse, posterior.signs, out=inverse)
-    coefficients = multiply(white, whitener)
-
-    values = multiply(coefficients, posterior.whole)
-    intercepts = request.intercept_variance * coefficients.sum(axis=1, keepdims=True)
-    squared_norms = (coefficients * (values - intercepts)).sum(axis=1, keepdims=True)
-    diagonal = posterior.matrix.diagonal() - request.intercept_variance
-    lengths = np.sqrt(np.maximum(squared_norms, 0)) * np.sqrt(np.maximum(diagonal, 0))
-    values += request.offsets[position]
-    margins = safe_ratio(posterior.signs * values, lengths).min(axis=1)
-    return _ProblemDraws(
-        coefficients, margins, draws.effective_size, whitener if request.full else None
-    )

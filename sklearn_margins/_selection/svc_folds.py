@@ -192,7 +192,7 @@ class _Fold:
 
     def _held_out_values(self, path: list[Solutions]) -> list[Any]:
         """Problems × held-out samples for each candidate, from one pass for each precision."""
-        float64, float32, _ = self.everyone.grams
+        float64, float32 = self.everyone.grams
         grams = [float32 if self._float32_will_do(each) else float64 for each in path]
         values: list[Any] = [None] * len(path)
         for gram in (float32, float64):

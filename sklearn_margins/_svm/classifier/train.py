@@ -23,8 +23,8 @@ from ..._runtime.notices import warn
 from ...exceptions import NotSeparableError
 from ..options import SvcOptions, convergence_message
 from ..solver import KernelMatrix
-from ..solver.solution import as_coef
 from .compression import SvmCompression
+from .linear import from_users_origin
 from .nu import check_feasible
 from .sigmoid import sharpening_factor
 from .solutions import Solutions, solve_all
@@ -36,8 +36,6 @@ _NEGATIVE_BY_ROUNDING = -1e-9
 # A linear fit is repeated if ‖w‖·‖x‖ is above the first of these, and tol times it the second.
 _USUAL_SIZE, _MOST_ERROR = 100, 0.1
 _AIMED_ERROR, _FINEST_TOL = 1e-3, 1e-9
-# A few roundings, as a share of the terms of w·origin.
-_SHIFT_ROUNDING = 1e-15
 
 
 def train(data: TrainingSet, options: SvcOptions, earlier: FittedClassifier | None = None) -> Fit:
@@ -125,8 +123,11 @@ class Training:
             zero_is_positive=True,
             sigmoids=_sigmoids(assembly, solutions) if self.options.wants_probabilities else None,
         )
-        if solutions.weights:
-            model = self._with_linear_weights(model, solutions, gaps)
+        if layout := self.matrix.layout:
+            model, added = from_users_origin(
+                model, assembly.data, layout, solutions, self._diagonal
+            )
+            gaps += added
         if sp.issparse(model.support_vectors):
             model = replace(model, dual_coef=type(model.samples)(model.dual_coef))
         gram = self.matrix.known_grams and self.matrix.known_grams.float64
@@ -151,37 +152,6 @@ class Training:
             duality_gap_=per_problem(gaps),
             C_=per_problem(figures["C"]),
         )
-
-    def _with_linear_weights(
-        self, model: FittedClassifier, solutions: Solutions, gaps: Floats
-    ) -> FittedClassifier:
-        """Take w from the general solver, which knows it more exactly than the coefficients do.
-
-        It worked on centred samples. Moving back changes the intercepts, and adds to the ``gaps``.
-        """
-        data, layout, numbers = (
-            self.assembly.data,
-            self.matrix.grams.layout,
-            list(solutions.weights),
-        )
-        assert layout is not None
-        coef = as_coef(list(solutions.weights.values()), data.X, layout)
-        intercepts = model.intercepts.copy()
-        if layout.origin.any():
-            intercepts[numbers] -= layout.columns.narrow(coef) @ layout.origin
-            for number, w in solutions.weights.items():
-                rows, _, slots = model.scheme.problem(number, data.labels)
-                # Rounding in that shift may add to the slack of samples on or inside the margin.
-                error = _SHIFT_ROUNDING * float(np.abs(w.values) @ np.abs(layout.origin[w.columns]))
-                if (C := solutions.figures["C"][number]) < math.inf:
-                    is_near = solutions.scores[rows, slots] < 1 + error
-                    gaps[number] += C * error * data.weights[rows[is_near]].sum()
-        places = np.arange(len(intercepts))
-        if len(numbers) < len(intercepts):  # Plain SMO found the others.
-            both = [model.expansion.coef, coef]
-            coef = type(coef)(sp.vstack(both)) if sp.issparse(coef) else np.vstack(both)
-        places[numbers] = np.arange(coef.shape[0] - len(numbers), coef.shape[0])
-        return replace(model, coef=coef[places], intercepts=intercepts)
 
 
 def _sigmoids(assembly: Assembly, solutions: Solutions) -> Sigmoids:

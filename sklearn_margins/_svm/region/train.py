@@ -148,7 +148,7 @@ def _model(
     samples, columns = data.to_keep(kernel, support, options.cache_bytes)
     dual_coef, coef = unit * region.coefficients[None, support], None
     intercept = formulation.centre + unit * region.intercept
-    if region.w is not None and (layout := matrix.grams.layout):
+    if region.w is not None and (layout := matrix.layout):
         w = unit * region.w
         coef, intercept = (
             as_coef([LinearWeights.of(w)], X, layout),

@@ -44,12 +44,11 @@ class Region(NamedTuple):
 
 
 def prove_region(formulation: Formulation, solution: DualSolution, matrix: KernelMatrix) -> Region:
-    """A linear kernel's proof is centred on its layout, and ``solution`` need not be."""
     problem, kernel, cache_bytes = formulation.problem, matrix.kernel, matrix.cache_bytes
     if kernel.is_linear or not kernel.has_formula:
-        gram, _, layout = matrix.grams
+        gram = matrix.grams.float64
     else:
-        gram, layout = precise_gram(kernel, matrix.X, cache_bytes), None
+        gram = precise_gram(kernel, matrix.X, cache_bytes)
     evaluator = Evaluator(gram, problem.targets, formulation.target_errors)
     start = _first_iterate(evaluator, problem, solution, kernel)
     may_refine = solution.status in (Status.CONVERGED, Status.STALLED)
@@ -62,7 +61,7 @@ def prove_region(formulation: Formulation, solution: DualSolution, matrix: Kerne
         a, w, violation = solution.coefficients, solution.w, max(solution.violation, 0.0)
         intercept, shift = solution.intercept, solution.shift
 
-    offset = float(np.linalg.norm(layout.origin)) if layout else 0.0
+    offset = float(np.linalg.norm(matrix.layout.origin)) if matrix.layout else 0.0
     lengths = evaluator.lengths + 2 * offset
     # What predicting may get wrong at a sample of length 1, and in adding the intercept.
     error = evaluator.evaluation_error(a) if w is None else _error_of_product(w)

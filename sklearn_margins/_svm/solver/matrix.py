@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import scipy.sparse as sp
 
 from ..._kernels import Gram, Kernel, Layout, Points, training_gram
@@ -15,23 +16,21 @@ class Grams(NamedTuple):
     float64: Gram
     #: None if the kernel has no such values, or the samples are too few to need them.
     float32: Gram | None = None
-    #: For a linear kernel, the features that w is over, and the point that they were centred on.
-    layout: Layout | None = None
 
     def restrict(self, rows: Indices) -> "Grams":
         float32 = None if self.float32 is None else self.float32.restrict(rows)
-        return Grams(self.float64.restrict(rows), float32, self.layout)
+        return Grams(self.float64.restrict(rows), float32)
 
     def repeated(self, n_copies: int) -> "Grams":
         float32 = None if self.float32 is None else self.float32.repeated(n_copies)
-        return Grams(self.float64.repeated(n_copies), float32, self.layout)
+        return Grams(self.float64.repeated(n_copies), float32)
 
 
 class KernelMatrix:
     """Each form is made when it is first needed, and then serves all the problems of a fit.
 
-    A linear kernel's Grams are centred if ``may_centre``. An intercept absorbs that shift, and far
-    from the origin x·z keeps no digits of the rest. ``points`` are X, if it is arranged already.
+    Every form of a linear kernel is centred if ``may_centre``. An intercept absorbs that shift, and
+    far from the origin x·z keeps no digits of the rest. ``points`` are X, if already arranged.
     """
 
     def __init__(
@@ -59,32 +58,33 @@ class KernelMatrix:
     def restrict(self, rows: Indices, X: Data) -> "KernelMatrix":
         """The matrix of these samples, which are X. It shares this one's Grams."""
         matrix = KernelMatrix(self.kernel, X, may_centre=self.is_centred)
-        matrix.known_grams = self.grams.restrict(rows)
+        matrix.known_grams, matrix.layout = self.grams.restrict(rows), self.layout
         return matrix
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """For a linear kernel, the features that w is over, and the point they are centred on."""
+        return Layout.choose(self.X, self.is_centred) if self.kernel.is_linear else None
 
     @property
     def grams(self) -> Grams:
         if self.known_grams is None:
-            kernel, X, points, layout = self.kernel, self.X, self._points, None
-            if kernel.is_linear:
-                layout = Layout.choose(X, self.is_centred)
-                points = layout.arrange(X)
-            gram = training_gram(kernel, X, self.cache_bytes, points)
+            points = self.layout.arrange(self.X) if self.layout else self._points
+            gram = training_gram(self.kernel, self.X, self.cache_bytes, points)
             float32 = gram.in_float32() if len(gram) > costs.SMALL_PROBLEM else None
-            self.known_grams = Grams(gram, float32, layout)
+            self.known_grams = Grams(gram, float32)
         return self.known_grams
-
-    @cached_property
-    def uncentred(self) -> Gram:
-        """For plain SMO, which keeps no w by which its intercepts could be moved back."""
-        return training_gram(self.kernel, self.X, 0) if self.is_centred else self.grams.float64
 
     @cached_property
     def features(self) -> Floats | None:
         """The samples, if compiled code can compute rows from them. Sparse ones become dense."""
         if not self.kernel.has_formula or self.X.shape[1] > costs.MOST_DIRECT_FEATURES:
             return None
-        X = self.X.toarray() if sp.issparse(self.X) else self.X
+        X = self.layout.columns.narrow(self.X) if self.layout else self.X
+        X = X.toarray() if sp.issparse(X) else X
+        if self.layout and self.is_centred:
+            with np.errstate(over="ignore"):  # ``is_direct`` then refuses them.
+                X = X - self.layout.origin
         return read_only(X) if is_direct(self.kernel, X) else None
 
     def diagonal(self) -> Floats:

@@ -109,7 +109,7 @@ class Plan:
                 is_small[:], largest = False, 0
             else:
                 members = [sets.samples[group] for group in groups]
-                blocks = parallel_map(matrix.uncentred.symmetric_block, members)
+                blocks = parallel_map(matrix.grams.float64.symmetric_block, members)
 
         large = (~is_small).nonzero()[0]
         batches = [Batch(numbers, runs[numbers]) for numbers in large[:, None]]
@@ -124,9 +124,7 @@ class Plan:
             for batch in _by_groups(is_small.nonzero()[0], runs, groups):
                 batches += _divide(batch, work, 1 if one_by_one else int(most))
 
-        gram = matrix.grams.float64 if len(large) else None
-        if blocks:
-            gram = matrix.uncentred
+        gram = matrix.grams.float64 if len(large) or blocks else None
         if features is not None:
             diagonal = direct_diagonal(matrix.kernel, features)
         else:
@@ -163,7 +161,7 @@ class Plan:
         if groups[0] == groups[1]:
             return Blocks(first, first, first)
         rows, columns = (self.samples[self.groups[group]] for group in groups)
-        return Blocks(first, self.matrix.uncentred.block(rows, columns), second)
+        return Blocks(first, self.matrix.grams.float64.block(rows, columns), second)
 
 
 def _group_sets(sizes: Indices, largest: int) -> list[slice]:
@@ -190,7 +188,7 @@ def _blocks_pay(
         return False
     if len(sizes) == 1:
         return sum(lengths) <= costs.SMALL_PROBLEM
-    return not matrix.kernel.has_formula or costs.whole_blocks_pay(largest, matrix.uncentred)
+    return not matrix.kernel.has_formula or costs.whole_blocks_pay(largest, matrix.grams.float64)
 
 
 def _by_groups(numbers: Indices, runs: Indices, groups: list[slice]) -> list[Batch]:

@@ -154,8 +154,9 @@ class DualSolutions(NamedTuple):
         for own, other in zip(mixed[1:5], others[1:5], strict=True):
             own[each] = other[each]
         mixed.figures[which] = others.figures[which]
-        mixed.weights.update({number: w for number, w in others.weights.items() if which[number]})
-        return mixed
+        weights = {number: w for number, w in self.weights.items() if not which[number]}
+        weights |= {number: w for number, w in others.weights.items() if which[number]}
+        return mixed._replace(weights=weights)
 
 
 class DualSolution(NamedTuple):

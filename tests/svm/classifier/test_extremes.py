@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import SVC
+from sklearn.svm import SVC, NuSVC
 
-from sklearn_margins import MaxMarginSVC
+from sklearn_margins import MaxMarginSVC, svm
 
 X, y = make_classification(120, 5, flip_y=0.05, random_state=0)
 
@@ -86,3 +86,30 @@ def test_a_fit_ends_when_rounding_sends_it_round_in_a_circle():
     y = (X[:, 0] > 0) + 1 * (X[:, 1] > 0.5)
     with pytest.warns(ConvergenceWarning, match="float64"):
         MaxMarginSVC(kernel="poly", max_iter=100_000).fit(X + 1.7e9, y)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("tol", [3e-12, 1e-12, 3e-13, 1e-3])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_linear_model_predicts_with_the_function_that_its_margins_describe(seed, tol):
+    """At the finest tols, one method solves a problem and the other fails to improve on it."""
+    y = np.arange(1000) % 2
+    X = np.random.default_rng(seed).normal(scale=0.1, size=(1000, 30))
+    X[:, 0] += 2 * y + 1
+    model = MaxMarginSVC(kernel="linear", C=np.inf, tol=tol, max_iter=100 * (seed + 1)).fit(X, y)
+    scores = (2 * y - 1) * model.decision_function(X)
+    assert_allclose(model.unnormalized_margins_ * model.weight_norm_, scores, atol=1e-8)
+
+
+@pytest.mark.parametrize("cache_size", [1, 200])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("offset", [10, 1e4])
+def test_moving_the_origin_moves_a_linear_nu_svc_with_it(offset, container, cache_size):
+    X = np.random.default_rng(0).normal(scale=1e-3, size=(1000, 3))
+    y = np.digitize(X[:, 0], [0, 1.3e-3])
+    params = {"kernel": "linear", "nu": 0.03, "decision_function_shape": "ovo"}
+    expected = NuSVC(tol=1e-7, **params).fit(1e3 * X, y).decision_function(1e3 * X)
+    model = svm.NuSVC(cache_size=cache_size, **params)
+    moved = container(X + offset)
+    assert_allclose(model.fit(moved, y).decision_function(moved), expected, rtol=0.02, atol=0.02)
