@@ -37,7 +37,7 @@ def from_users_origin(
     a, numbers = solutions.coefficients, model.scheme.problem_numbers(data.labels)
 
     def by_problem(table: Floats) -> Floats:
-        return np.bincount(numbers.ravel(), table.ravel(), len(model.intercepts))
+        return np.asarray(np.bincount(numbers.ravel(), table.ravel(), len(model.intercepts)))
 
     largest_sum = by_problem(a * a * squared_lengths[:, None]).max() * squared_lengths.max()
     if not solutions.weights and EPS * np.sqrt(largest_sum) <= _MOST_ROUNDING:
