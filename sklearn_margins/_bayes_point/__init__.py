@@ -7,8 +7,10 @@
     solvers       run that solver on all the binary problems
     calibration   the factor that turns f into log odds
     centre        one problem, by ``noise``, then ``ep``, and then perhaps ``sampling``
-    ensemble      the mean of perceptrons, for more samples than those can hold
-    posterior     what is kept of the posterior, for variances, draws and the bounds on them
+    core          EP on the samples in doubt: the solver for many samples, and a start for fewer
+    ensemble      the mean of perceptrons
+    latent        what is kept of the posterior, for its variances at new samples
+    posterior     what more is kept after a fit on the whole matrix, for draws and their bounds
 
 Throughout, a sample's *score* is y·f(x).
 """

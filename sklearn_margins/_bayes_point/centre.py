@@ -1,6 +1,7 @@
-"""One binary problem, solved with the kernel matrix in memory: whole, or of low rank."""
+"""One binary problem, solved by EP: on the exact kernel matrix, or else on a core."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._runtime.arrays import Floats, Indices, Mask
 from .._runtime.linalg import cholesky_solve, strips
 from .._runtime.progress import Progress
 from .._runtime.threads import parallel_map
+from .core import Core, Prior
 from .ep.low_rank import LowRank
 from .ep.posterior import Posterior, copies_of_samples
 from .ep.sweeps import Approximation, propagate
@@ -18,11 +20,13 @@ from .noise.regression import Regression
 from .noise.search import (
     DistinctSamples,
     NoiseChoice,
-    choose_noise,
-    choose_noise_without_copies,
+    Search,
+    allow_for_copies,
+    first_sites_on_core,
     noise_grid,
     rough_log_evidence,
 )
+from .noise.slope import NOISE_EXPONENTS
 from .outliers import capped_mean
 from .sampling.chains import ChainProgress, Schedule, Walls, draw
 
@@ -44,16 +48,21 @@ class Centre(NamedTuple):
     effective_size: float = math.nan
     approximation: Approximation | None = None
     gross_errors: Mask | None = None  #: the samples whose labels were discounted, if there are any
+    #: Without the whole matrix: the pivots, and the ``LowRank.whitener`` that goes with them.
+    whitener: tuple[Indices, Floats] | None = None
 
 
-class DenseTask(NamedTuple):
+class Task(NamedTuple):
     """What the binary problems of a fit share."""
 
-    matrix: Floats | LowRank  #: K + constant
+    prior: Prior  #: K + constant
+    #: The same: whole, or by pivots that miss nothing. Failing both, by the regression's pivots.
+    matrix: Floats | LowRank
     labels: Indices  #: the classes, from which each problem has its signs
     weights: Floats
     distinct: DistinctSamples | None  #: what chooses the noise; None for the samples as they are
-    regression: Regression | None  #: finds the gross errors; None to obey every label
+    regression: Regression | None  #: guesses the noise; None if that is given, or the kernel is 0
+    trimmed: Regression | None  #: finds the gross errors; None to obey every label
     prior_scale: float
     feature_variance: float
     noise: float | None  #: None to choose it
@@ -84,16 +93,19 @@ def bytes_per_problem(weights: Floats, noisy: bool, n_draws: int) -> float:
     return 8.0 * n_walls * (2 * n_walls + 4 * n_draws)
 
 
-def find_centre(task: DenseTask, problem: tuple[int, Floats]) -> Centre:
+def find_centre(task: Task, problem: tuple[int, Floats]) -> Centre:
     """Choose the noise, run EP, and then any sampler.
 
     ``problem`` is a number, for the bar and the seed, and the samples' signs.
     """
     number, signs = problem
-    posterior, noise, start = _posterior(task, signs), task.noise, None
-    if noise is None:
+    posterior, start = _posterior(task, signs), None
+    if not posterior.is_exact:
+        return _find_on_core(task, posterior, number)
+    if task.noise is None:
         noise, start, _ = _choose_noise(task, posterior)
-    posterior = posterior.with_noise(noise)
+        posterior = posterior.with_noise(noise)
+    start = start or first_sites_on_core(task.prior, posterior)
 
     def on_sweep(residual: float) -> None:
         # The residual falls geometrically, from about 1 to the tolerance.
@@ -102,20 +114,11 @@ def find_centre(task: DenseTask, problem: tuple[int, Floats]) -> Centre:
         task.progress.report(number, share * min(done, 1.0), residual=residual)
 
     fit = propagate(posterior, task.tol, task.max_sweeps, start, on_sweep)
-    variance = capped_mean(fit.cavities.variance + noise, task.weights)
-    centre = Centre(
-        coefficients=signs * fit.multipliers,
-        scores=fit.scores,
-        deviation=math.sqrt(variance) or 1.0,
-        noise=noise,
-        n_iter=fit.n_sweeps,
-        converged=fit.converged,
-        approximation=fit,
-        gross_errors=posterior.gross_errors,
-    )
-    if isinstance(posterior.matrix, LowRank):
-        precisions, targets = task.weights * fit.sites.precision, signs * fit.sites.mean
-        return centre._replace(coefficients=posterior.matrix.expansion(precisions, targets))
+    centre = _centre(task, posterior, fit)
+    if isinstance(matrix := task.matrix, LowRank):
+        expansion = matrix.pivots, matrix.expansion(centre.coefficients)
+        whitener = matrix.pivots, matrix.whitener(task.weights * fit.sites.precision)
+        return _over_some_samples(centre, expansion, whitener)
     if task.plan is None:
         return centre
 
@@ -135,26 +138,78 @@ def find_centre(task: DenseTask, problem: tuple[int, Floats]) -> Centre:
     )
 
 
-def survey_evidence(task: DenseTask, signs: Floats) -> float:
-    """About a problem's log evidence, without solving it."""
+def survey_evidence(task: Task, signs: Floats) -> float:
+    """About a problem's log evidence, without solving it. The task's matrix must be exact."""
     posterior = _posterior(task, signs)
     if task.noise is None:
         return _choose_noise(task, posterior).log_evidence
-    return rough_log_evidence(posterior)
+    return rough_log_evidence(task.prior, posterior)
 
 
-def _posterior(task: DenseTask, signs: Floats) -> Posterior:
+def _find_on_core(task: Task, posterior: Posterior, number: int) -> Centre:
+    report = partial(task.progress.report, number)
+    if task.noise is None and task.distinct is None:
+        core = _search(task, posterior)._replace(report=report).on_core(posterior, task.max_sweeps)
+    else:
+        noise = _choose_noise(task, posterior).noise if task.noise is None else task.noise
+        core = Core(task.prior, posterior.with_noise(noise), report).grow(task.max_sweeps)
+    centre = _centre(task, posterior.with_noise(core.noise), core.approximation)
+    return _over_some_samples(centre, core.expansion, core.whitener)
+
+
+def _centre(task: Task, posterior: Posterior, fit: Approximation) -> Centre:
+    variance = capped_mean(fit.cavities.variance + posterior.noise, task.weights)
+    return Centre(
+        coefficients=posterior.signs * fit.multipliers,
+        scores=fit.scores,
+        deviation=math.sqrt(variance) or 1.0,
+        noise=posterior.noise,
+        n_iter=fit.n_sweeps,
+        converged=fit.converged,
+        approximation=fit,
+        gross_errors=posterior.gross_errors,
+    )
+
+
+def _over_some_samples(
+    centre: Centre, expansion: tuple[Indices, Floats], whitener: tuple[Indices, Floats]
+) -> Centre:
+    """Its scores are left to the caller, who can compute those of all the problems at once."""
+    coefficients = np.zeros(len(centre.coefficients))
+    coefficients[expansion[0]] = expansion[1]
+    return centre._replace(coefficients=coefficients, whitener=whitener)
+
+
+def _posterior(task: Task, signs: Floats) -> Posterior:
     gross_errors = None
-    if task.regression is not None:
+    if task.trimmed is not None:
         ridges = noise_grid(task.prior_scale)
-        found = task.regression.gross_errors(signs, task.labels, task.weights, ridges)
+        found = task.trimmed.gross_errors(signs, task.labels, task.weights, ridges)
         gross_errors = found if found.any() else None
     noise = task.noise or 0.0
     return Posterior(task.matrix, signs, task.weights, noise, task.label_noise, gross_errors)
 
 
-def _choose_noise(task: DenseTask, posterior: Posterior) -> NoiseChoice:
-    scale, variance = task.prior_scale, task.feature_variance
-    if task.distinct is None:
-        return choose_noise(posterior, scale, variance)
-    return choose_noise_without_copies(posterior, task.distinct, scale, variance)
+def _search(task: Task, posterior: Posterior) -> Search:
+    regression, exponent = task.regression, NOISE_EXPONENTS[-1]
+    if regression is not None:
+        if posterior.gross_errors is not None:
+            weights = regression.weights * ~posterior.gross_errors
+            regression = Regression.of(regression.matrix, weights)
+        ridges = noise_grid(task.prior_scale)
+        exponent = NOISE_EXPONENTS[regression.best_ridge(posterior.signs, ridges)]
+    return Search(task.prior, task.prior_scale, task.feature_variance, exponent)
+
+
+def _choose_noise(task: Task, posterior: Posterior) -> NoiseChoice:
+    search, distinct = _search(task, posterior), task.distinct
+    if distinct is None:
+        return search.on_matrix(posterior)
+    search = search._replace(prior=task.prior.restrict(np.flatnonzero(distinct.weights)))
+    posterior = posterior.with_weights(distinct.weights)
+    if posterior.is_exact:
+        noise, _, evidence = search.on_matrix(posterior)
+    else:
+        core = search.on_core(posterior, task.max_sweeps)
+        noise, evidence = core.noise, core.approximation.log_evidence
+    return NoiseChoice(allow_for_copies(noise, distinct, task.prior_scale), None, evidence)

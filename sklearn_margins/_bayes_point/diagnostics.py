@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._kernels import Gram
 from .._kernels.families import SCALING_REMEDY
 from .._runtime.notices import warn
-from .centre import Centre, DenseTask
+from .centre import Centre, Task
 from .ensemble import variance_share
 from .options import BayesPointOptions
 
@@ -21,7 +21,7 @@ _COLLAPSED_NOISE = 2.0**-10
 _LEAST_EFFECTIVE_SIZE, _LEAST_EFFECTIVE_SHARE = 20, 0.1
 
 
-def warn_if_rounding_hides_differences(task: DenseTask) -> None:
+def warn_if_rounding_hides_differences(task: Task) -> None:
     if task.feature_variance < _LEAST_VARIANCE * task.matrix.diagonal().min():
         warn(
             "The kernel has nearly the same value for all pairs of samples, so rounding hides "
@@ -38,7 +38,7 @@ def warn_if_perceptrons_cannot_resolve(gram: Gram) -> None:
         )
 
 
-def warn_if_noise_collapsed(task: DenseTask, centres: list[Centre]) -> None:
+def warn_if_noise_collapsed(task: Task, centres: list[Centre]) -> None:
     """For a noise that was chosen with sample weights taken as numbers of observations."""
     if min(centre.noise for centre in centres) < _COLLAPSED_NOISE * task.feature_variance:
         warn(

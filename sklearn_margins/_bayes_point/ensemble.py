@@ -126,7 +126,7 @@ def average_perceptrons(
     # In turn, so that one cache is held at a time; the threads share each perceptron's tiles.
     members = distribute(_run_member, ensemble, range(n_perceptrons), 1, ensemble.progress.report)
     means, twins = np.split(np.mean([member.coefficients for member in members], axis=0), 2)
-    scores, held_out = signs * _evaluate(gram, means, None), _evaluate(gram, twins, samples).T
+    scores, held_out = signs * evaluate(gram, means, None), evaluate(gram, twins, samples).T
     n_epochs = max(member.n_epochs for member in members)
     converged = all(member.converged for member in members)
     # The classes share one scale.
@@ -163,7 +163,7 @@ def _step_sizes(gram: Gram) -> Floats:
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
 
 
-def _evaluate(gram: Gram, coefficients: Floats, columns: Indices | None) -> Floats:
+def evaluate(gram: Gram, coefficients: Floats, columns: Indices | None) -> Floats:
     support = np.flatnonzero(coefficients.any(axis=0))
     return gram.combine(support, coefficients[:, support].T, columns)
 

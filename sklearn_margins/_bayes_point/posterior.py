@@ -4,28 +4,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr
 
-from .._core.evidence import Caveat, Part
-from .._core.model import FittedClassifier
+from .._core.evidence import Caveat
 from .._core.storage import stored_as
-from .._kernels import Gram, Samples, map_chunks, training_gram
+from .._kernels import Gram, training_gram
 from .._runtime.arrays import Data, Floats, Mask
-from .._runtime.linalg import column_squares, invert_lower, multiply
+from .._runtime.linalg import invert_lower
 from .._runtime.memory import require_memory
 from .centre import whole_matrix
 from .ep.gaussian import Sites, site_factor
 from .ep.posterior import Posterior
-from .noise.search import NOISE_EXPONENTS
+from .latent import LatentGaussian
+from .noise.slope import NOISE_EXPONENTS
 from .sampling.mass import estimate_log_evidence
 
 _N_PARTICLES = 1000
 # Beside the kernel matrix, the estimate of the evidence holds this many more of its size.
 _MATRICES_FOR_EVIDENCE = 4
-# A new sample's kernel values, their whitened copy, and one more while that is made.
-_COPIES_FOR_VARIANCE = 3
-# It stands in for a variance of zero, so that a value of zero gives 0 and not NaN.
-_LEAST_VARIANCE = 1e-200
 _FITTED_SCALE = Caveat(
     "k(x, x) is far from 1, so the prior was scaled to the training samples.",
     "Build the model with make_bounded_pipeline, or pass normalize_kernel=True.",
@@ -39,25 +34,16 @@ _GROSS_ERRORS = Caveat(
 
 @stored_as("posterior")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedPosterior(Part):
-    """Lists, and the rows of arrays, have an entry for each of ``problem_numbers``.
-
-    Every training sample of positive weight is one of the model's support vectors.
-    """
+class FittedPosterior(LatentGaussian):
+    """Every training sample of positive weight is one of the model's support vectors."""
 
     title = "posterior"
     absent = "it has no posterior over classifiers whose evidence can be estimated"
 
-    model: FittedClassifier
-    cache_bytes: float
     n_counted: int  #: the training samples that the bounds count
     solver: str
-    problem_numbers: list[int]  #: the binary problems in which both labels occur
     weights: Floats  #: how many times each sample was counted
-    prior_scale: float  #: the scale of the intercept's variance and of the noise's grid
-    noises: list[float]
     noise_was_chosen: bool
-    label_noise: float
     site_precisions: Floats
     site_means: Floats
     #: The multipliers α of EP's mean, from which the samplers start.
@@ -65,8 +51,7 @@ class FittedPosterior(Part):
     #: For EP's Gaussian, the error of its draws on the samples that the bounds count, and its
     #: divergence from the prior.
     gaussians: list[tuple[float, float]]
-    log_odds_factors: Floats  #: what turns f, in the prior's units, into log odds
-    log_odds_offsets: Floats  #: what the class weights add to those
+    log_odds_offsets: Floats  #: what the class weights add to the log odds
     #: A precomputed training matrix, which nothing could bring back.
     matrix: Floats | None
     #: The samples whose labels were discounted, if any problem has some.
@@ -77,17 +62,6 @@ class FittedPosterior(Part):
     @property
     def n_samples(self) -> int:
         return len(self.weights)
-
-    @property
-    def intercept_variance(self) -> float:
-        return self.prior_scale if self.model.fit_intercept else 0.0
-
-    @cached_property
-    def basis(self) -> Samples:
-        if self.model.kernel.is_callable:
-            # The diagonal at new samples takes calls without the training samples.
-            return Samples(self.model.kernel, self.model.samples)
-        return self.model.expansion.basis
 
     def prior_covariance(self, X: Data) -> Gram:
         """The prior covariance of f among the samples X."""
@@ -111,33 +85,6 @@ class FittedPosterior(Part):
             errors = None if self.gross_errors is None else self.gross_errors[position]
             posteriors.append(Posterior(matrix, signs, self.weights, noise, flip, errors))
         return posteriors
-
-    def variances(self, X: Data, with_noise: bool) -> Floats:
-        """The variance of the log odds under EP's Gaussian: a column for each binary problem."""
-        whiteners = self._whiteners
-
-        def of_chunk(gram: Gram) -> Floats:
-            gram = gram.with_constant(self.intercept_variance)
-            cross = whole_matrix(gram)
-            explained = [column_squares(multiply(whitener, cross)) for whitener in whiteners]
-            return np.maximum(gram.diagonal() - np.array(explained), 0.0).T
-
-        floats_per_sample = _COPIES_FOR_VARIANCE * self.n_samples
-        latent = map_chunks(self.basis, X, of_chunk, self.cache_bytes, floats_per_sample)
-        if with_noise:
-            latent += self.noises
-        variances = np.zeros((len(latent), self.model.scheme.n_problems))
-        variances[:, self.problem_numbers] = latent * self.log_odds_factors**2
-        return variances
-
-    def probabilities(self, X: Data) -> Floats:
-        """Class probabilities from the share of EP's Gaussian that votes for each label."""
-        variances = np.maximum(self.variances(X, with_noise=True), _LEAST_VARIANCE)
-        z = self.model.evaluate(X, self.cache_bytes, lambda values: values) / np.sqrt(variances)
-        logs = log_ndtr(np.array([z, -z]))
-        if flip := self.label_noise:
-            logs = np.log(flip + (1 - 2 * flip) * np.exp(logs))
-        return self.model.probabilities(logs[0] - logs[1])
 
     # For the bounds on draws
 
@@ -185,14 +132,13 @@ class FittedPosterior(Part):
         )
 
     @cached_property
-    def _whiteners(self) -> list[Floats]:
-        """For each problem, W such that the variance at x is k(x, x) − ‖W k(x)‖²."""
-        whiteners = []
+    def whitenings(self) -> list[tuple[slice, Floats]]:
+        whitenings = []
         posteriors = self.rebuild(len(self.problem_numbers) * self._matrix_bytes, "latent_std")
         for posterior, sites in zip(posteriors, self._sites, strict=True):
             lower, roots = site_factor(posterior, sites.precision)
-            whiteners.append(np.multiply(invert_lower(lower), roots, out=lower))
-        return whiteners
+            whitenings.append((slice(None), np.multiply(invert_lower(lower), roots, out=lower)))
+        return whitenings
 
     @property
     def _sites(self) -> list[Sites]:

@@ -9,13 +9,14 @@ from sklearn.utils import check_random_state
 from .._kernels import Gram, Kernel
 from .._runtime.arrays import Floats, Indices
 from .._runtime.cluster import distribute
-from .._runtime.memory import affordable, require_memory
+from .._runtime.memory import affordable, require_memory, share_cache
 from .._runtime.progress import Progress
 from . import ensemble as perceptrons
 from .calibration import held_out_scores
-from .centre import Centre, DenseTask, bytes_per_problem, find_centre, survey_evidence, whole_matrix
-from .ep.low_rank import factorise, working_bytes
-from .noise.regression import Regression, leading_pivots
+from .centre import Centre, Task, bytes_per_problem, find_centre, survey_evidence, whole_matrix
+from .core import Prior, most_pivots
+from .ep.low_rank import LowRank, working_bytes
+from .noise.regression import RANK, Regression, leading_pivots
 from .noise.search import DistinctSamples, feature_variance, prior_scale
 from .options import BayesPointOptions
 from .outliers import capped_mean
@@ -49,6 +50,7 @@ class Observations:
     originals: Indices | None  #: equal for the copies of a sample, as in ``Weights``
     #: The samples whose whole matrix is held. If they are not all, they only answer side questions.
     surveyed: Indices
+    is_whole: bool  #: whether the solver works on that matrix
     #: The prior's scale, if setup samples have fixed it. Otherwise the surveyed samples set it.
     fixed_scale: float | None = None
 
@@ -70,6 +72,7 @@ class Observations:
             distinct=distinct,
             originals=None if self.originals is None else self.originals[samples],
             surveyed=np.arange(len(samples)),
+            is_whole=True,
         )
 
     def with_scale_of(self, gram: Gram, samples: Indices) -> "Observations":
@@ -77,19 +80,37 @@ class Observations:
         typical = capped_mean(gram.diagonal()[samples], self.weights[samples])
         return replace(self, fixed_scale=prior_scale(typical))
 
-    def dense_task(self, gram: Gram) -> DenseTask:
-        """The task of the surveyed samples."""
-        part, gram = self.restrict(self.surveyed), gram.restrict(self.surveyed)
-        scale = self.fixed_scale or prior_scale(capped_mean(gram.diagonal(), part.weights))
-        matrix = whole_matrix(self.with_intercept(gram, scale))
-        return DenseTask(
-            matrix=matrix,
-            labels=part.labels,
-            weights=part.weights,
-            distinct=part.distinct,
-            regression=None,
+    def task(self, kernel: Kernel, gram: Gram) -> Task:
+        """What EP's binary problems share."""
+        survey, weights = gram.restrict(self.surveyed), self.weights[self.surveyed]
+        scale = self.fixed_scale or prior_scale(capped_mean(survey.diagonal(), weights))
+        gram, whole = (
+            self.with_intercept(gram, scale),
+            whole_matrix(self.with_intercept(survey, scale)),
+        )
+        # With noise=0 every label must be obeyed, and a kernel of distances keeps errors local.
+        trims = self.noise != 0 and not kernel.is_distance_based
+        leading, regression, trimmed = None, None, None
+        if trims or self.noise is None or not self.is_whole:
+            leading = leading_pivots(gram)
+        if leading is not None and len(leading.pivots):
+            if self.noise is None:
+                counted = self.weights if self.distinct is None else self.distinct.weights
+                regression = Regression.capped(leading, counted)
+            trimmed = Regression.trimmed(leading, self.weights) if trims else None
+        cache_bytes, _ = share_cache(
+            self.options.cache_bytes - gram.n_bytes, 4 * len(gram) ** 2, len(self.signs)
+        )
+        return Task(
+            prior=Prior(gram, None if kernel.is_linear else gram.in_float32(), cache_bytes),
+            matrix=whole if self.is_whole or leading is None else leading,
+            labels=self.labels,
+            weights=self.weights,
+            distinct=self.distinct,
+            regression=regression,
+            trimmed=trimmed,
             prior_scale=scale,
-            feature_variance=feature_variance(matrix, part.weights),
+            feature_variance=feature_variance(whole, weights),
             noise=self.noise,
             label_noise=float(self.options.label_noise),
             tol=float(self.options.tol),
@@ -101,40 +122,29 @@ class Observations:
 
     def log_evidence(self, kernel: Kernel, gram: Gram, at_once: int) -> float:
         """A rough figure for the surveyed samples, summed over the problems."""
-        task = _guard_against_gross_errors(self.dense_task(gram), kernel)
-        return sum(distribute(survey_evidence, task, self.signs[:, self.surveyed], at_once))
+        survey = self.restrict(self.surveyed)
+        task = survey.task(kernel, gram.restrict(self.surveyed))
+        return sum(distribute(survey_evidence, task, survey.signs, at_once))
 
-    def solve_whole(self, task: DenseTask, kernel: Kernel, at_once: int) -> Centres:
-        """EP on the whole matrix, and then the sampler if there is one."""
+    def find_centres(self, task: Task, at_once: int) -> Centres:
+        """EP, and then the sampler if there is one."""
         if self.solver in _SAMPLERS:
             options, seed = self.options, draw_seed(self.options.random_state)
             task = task._replace(
                 plan=Schedule(self.solver, options.n_draws, options.n_chains, (seed,))
             )
-        return self._find_centres(task, kernel, at_once)
-
-    def solve_at_low_rank(self, task: DenseTask, kernel: Kernel, gram: Gram, rank: int) -> Centres:
-        """EP on all the samples, with the prior of ``task`` and at most ``rank`` pivots."""
-        gram = self.with_intercept(gram, task.prior_scale)
-        n_samples, rank = len(gram), min(rank, len(gram))
-        at_once = self._count_problems_at_once(
-            8.0 * rank * n_samples,
-            working_bytes(rank, n_samples) + 8.0 * rank * _count_copied(self.distinct),
-            f"Expectation propagation on {n_samples} samples and {rank} pivots",
-        )
-        matrix = factorise(gram.block, gram.diagonal(), rank)
-        task = task._replace(
-            matrix=matrix, labels=self.labels, weights=self.weights, distinct=self.distinct
-        )
-        found = self._find_centres(task, kernel, at_once)
-
-        # The scores must be those of the function that predicts, without the samples' residuals.
-        coefficients = np.array([centre.coefficients[matrix.pivots] for centre in found.centres])
-        scores = self.signs * gram.combine(matrix.pivots, coefficients.T)
-        centres = [
-            centre._replace(scores=own) for centre, own in zip(found.centres, scores, strict=True)
+        problems = enumerate(self.signs)
+        centres = distribute(find_centre, task, problems, at_once, task.progress.report)
+        if isinstance(task.matrix, LowRank):
+            coefficients = np.array([centre.coefficients for centre in centres])
+            scores = self.signs * perceptrons.evaluate(task.prior.gram, coefficients, None)
+            centres = [own._replace(scores=row) for own, row in zip(centres, scores, strict=True)]
+        fits = [centre.approximation for centre in centres if centre.approximation]
+        variances = task.matrix.diagonal()
+        held_out = self.signs * [
+            held_out_scores(fit, task.weights, self.originals, variances) for fit in fits
         ]
-        return found._replace(centres=centres)
+        return Centres(task.prior_scale, centres, held_out.T, np.arange(len(task.weights)))
 
     def average_perceptrons(
         self, kernel: Kernel, gram: Gram, seed: int, progress: Progress
@@ -175,6 +185,17 @@ class Observations:
             f"solver={self.solver!r} on {n_samples} samples",
         )
 
+    def count_cores_at_once(self) -> int:
+        """The same for EP on a core, which at worst holds all the samples."""
+        n_samples = len(self.weights)
+        rank = most_pivots(n_samples)
+        at_once = self._count_problems_at_once(
+            8.0 * RANK * (n_samples + _count_copied(self.distinct)),
+            8.0 * rank * n_samples + working_bytes(rank, n_samples),
+            f"Expectation propagation on {n_samples} samples and {rank} pivots",
+        )
+        return min(at_once, share_cache(self.options.cache_bytes, 4 * n_samples**2, at_once)[1])
+
     def _count_problems_at_once(self, shared_bytes: float, bytes_each: float, purpose: str) -> int:
         """The number changes no result, so it may depend on the free memory."""
         require_memory(
@@ -187,16 +208,6 @@ class Observations:
             return 1
         return max(int(affordable(len(self.signs) * bytes_each) // bytes_each), 1)
 
-    def _find_centres(self, task: DenseTask, kernel: Kernel, at_once: int) -> Centres:
-        task, problems = _guard_against_gross_errors(task, kernel), enumerate(self.signs)
-        centres = distribute(find_centre, task, problems, at_once, task.progress.report)
-        fits = [centre.approximation for centre in centres if centre.approximation]
-        variances = task.matrix.diagonal()
-        held_out = self.signs * [
-            held_out_scores(fit, task.weights, self.originals, variances) for fit in fits
-        ]
-        return Centres(task.prior_scale, centres, held_out.T, np.arange(len(task.weights)))
-
 
 def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
@@ -207,13 +218,3 @@ def _count_copied(distinct: DistinctSamples | None) -> int:
     if distinct is None or distinct.weights.all():
         return 0
     return int(np.count_nonzero(distinct.weights))
-
-
-def _guard_against_gross_errors(task: DenseTask, kernel: Kernel) -> DenseTask:
-    """With ``noise=0`` every label must be obeyed, and a kernel of distances keeps errors local."""
-    if task.noise == 0 or kernel.is_distance_based:
-        return task
-    matrix = leading_pivots(task.matrix)
-    if not len(matrix.pivots):
-        return task
-    return task._replace(regression=Regression.trimmed(matrix, task.weights))

@@ -16,7 +16,7 @@ from .._runtime.arrays import Floats, Indices, Mask
 from .._runtime.progress import Progress
 from .calibration import log_odds_factor
 from .centre import Centre
-from .choice import choose_solver, most_pivots, suits_low_rank, surveyed_samples
+from .choice import choose_solver, holds_whole_matrix, surveyed_samples
 from .diagnostics import (
     warn_if_noise_collapsed,
     warn_if_perceptrons_cannot_resolve,
@@ -24,6 +24,7 @@ from .diagnostics import (
     warn_if_unconverged,
     warn_of_slow_mixing,
 )
+from .latent import SparsePosterior
 from .options import BayesPointOptions
 from .posterior import FittedPosterior
 from .prior import check_definite, choose_kernel, prior_gram
@@ -47,7 +48,7 @@ class _Solved(NamedTuple):
     offsets: Floats  #: what the class weights add to those log odds
     loo_error: float
     weights: Floats  #: how many times each sample was counted
-    whole: bool  #: whether the whole matrix was used, so that there is a posterior
+    whole: bool  #: whether the whole matrix was used, so that there can be draws
 
 
 def train(data: TrainingSet, options: BayesPointOptions) -> Fit:
@@ -61,7 +62,7 @@ def _solve(options: BayesPointOptions, data: TrainingSet, problems: list[BinaryP
     """``problems`` are those in which both labels occur."""
     training, weights = _plan_training(options, data, problems)
     solver, labels, surveyed = training.solver, training.labels, training.surveyed
-    whole = solver != "perceptron"
+    whole, by_ep = training.is_whole, solver != "perceptron"
     at_once = training.count_dense_problems_at_once()
 
     seen = data.for_kernel()
@@ -72,20 +73,14 @@ def _solve(options: BayesPointOptions, data: TrainingSet, problems: list[BinaryP
         training = training.with_scale_of(gram, np.flatnonzero(data.is_setup))
     if kernel.positive_definite is None:
         check_definite(gram.restrict(surveyed))
-    if not whole and suits_low_rank(training, kernel, gram, data):
-        solver = "ep"
 
-    by_ep = solver != "perceptron"
     n_tasks = len(problems) if by_ep else options.n_perceptrons
     with Progress("Bayes point", n_tasks, options.verbose) as progress:
         if by_ep:
-            task = training.dense_task(gram)._replace(progress=progress)
+            at_once = at_once if whole else training.count_cores_at_once()
+            task = training.task(kernel, gram)._replace(progress=progress)
             warn_if_rounding_hides_differences(task)
-            if whole:
-                found = training.solve_whole(task, kernel, at_once)
-            else:
-                rank = most_pivots(kernel, training, data)
-                found = training.solve_at_low_rank(task, kernel, gram, rank)
+            found = training.find_centres(task, at_once)
             if weights.copies_are_evidence:
                 warn_if_noise_collapsed(task, found.centres)
         else:
@@ -123,17 +118,17 @@ def _plan_training(
     signs = np.array([problem.signs for problem in problems])
     labels = np.unique(data.labels, return_inverse=True)[1]
     weights = read_weights(options, data, len(problems))
-    solver = choose_solver(options, *signs.shape)
-    surveyed = surveyed_samples(len(labels), whole=solver != "perceptron")
+    is_whole = holds_whole_matrix(options, *signs.shape)
     training = Observations(
-        options,
-        solver,
-        labels,
-        signs,
-        weights.counts,
-        weights.distinct,
-        weights.originals,
-        surveyed,
+        options=options,
+        solver=choose_solver(options),
+        labels=labels,
+        signs=signs,
+        weights=weights.counts,
+        distinct=weights.distinct,
+        originals=weights.originals,
+        surveyed=surveyed_samples(len(labels), is_whole),
+        is_whole=is_whole,
     )
     return training, weights
 
@@ -178,12 +173,21 @@ def _assemble(
         signs = assembly.problems[number].signs
         fits[number] = _in_log_odds(centre, signs, intercept_variance, factor, offset)
     tables = assembly.tabulate(fits)
-    model = assembly.model(fit.kernel, tables, keep_all=fit.whole, gives_log_odds=True)
+    whiteners = [centre.whitener for centre in fit.centres if centre.whitener]
+    is_needed = np.full(len(fit.weights), fit.whole)
+    for own, _ in whiteners:
+        is_needed[own] = True
+    model = assembly.model(fit.kernel, tables, also_keep=is_needed, gives_log_odds=True)
     margins = assembly.margins(model, fit.gram, tables)
     parts: tuple[Part, ...] = (margins,)
     if fit.whole:
         posterior = _posterior(options, assembly, model, fit, problem_numbers)
         parts = replace(margins, gaussians=posterior.centred_gaussians), posterior
+    elif whiteners and not fit.kernel.is_precomputed:
+        rows = assembly.data.rows
+        pivots = [np.searchsorted(model.support, rows[own]) for own, _ in whiteners]
+        shared = _latent_fields(options, model, fit, problem_numbers)
+        parts += (SparsePosterior(**shared, pivots=pivots, whiteners=[w for _, w in whiteners]),)
 
     def for_all_problems(values: list[float]) -> Any:
         figures = np.full(model.scheme.n_problems, np.nan)  # for a class without samples
@@ -223,6 +227,20 @@ def _gross_errors(fit: _Solved) -> Mask | None:
     return np.array([none if errors is None else errors for errors in found])
 
 
+def _latent_fields(
+    options: BayesPointOptions, model: FittedClassifier, fit: _Solved, problem_numbers: list[int]
+) -> dict[str, Any]:
+    return {
+        "model": model,
+        "cache_bytes": options.cache_bytes,
+        "problem_numbers": problem_numbers,
+        "prior_scale": fit.prior_scale,
+        "noises": [centre.noise for centre in fit.centres],
+        "label_noise": float(options.label_noise),
+        "log_odds_factors": fit.factors,
+    }
+
+
 def _posterior(
     options: BayesPointOptions,
     assembly: Assembly,
@@ -235,23 +253,17 @@ def _posterior(
     n_counted = max(np.count_nonzero(is_counted), 1)  # weights of 0 may leave none
     errors = [float(gaussian.gibbs_errors[is_counted].sum() / n_counted) for gaussian in gaussians]
     return FittedPosterior(
-        model=model,
-        cache_bytes=options.cache_bytes,
+        **_latent_fields(options, model, fit, problem_numbers),
         n_counted=assembly.data.n_counted,
         solver=fit.solver,
-        problem_numbers=problem_numbers,
         weights=fit.weights.copy(),
-        prior_scale=fit.prior_scale,
         scale_is_from_setup=assembly.data.has_setup,
-        noises=[centre.noise for centre in fit.centres],
         noise_was_chosen=options.noise == "auto",
-        label_noise=float(options.label_noise),
         gross_errors=_gross_errors(fit),
         site_precisions=np.array([gaussian.sites.precision for gaussian in gaussians]),
         site_means=np.array([gaussian.sites.mean for gaussian in gaussians]),
         multipliers=np.array([gaussian.multipliers for gaussian in gaussians]),
         gaussians=[(error, own.divergence) for error, own in zip(errors, gaussians, strict=True)],
-        log_odds_factors=fit.factors,
         log_odds_offsets=fit.offsets,
         matrix=assembly.data.X.copy() if fit.kernel.is_precomputed else None,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._kernels import Gram, Kernel
-from .._runtime.arrays import Data, Floats
+from .._runtime.arrays import Data, Floats, Mask
 from .._runtime.memory import require_memory
 from .data import TrainingSet
 from .evidence import Evidence, Fit, Part
@@ -90,16 +90,16 @@ class Assembly:
         fits: Functions,
         *,
         by_class: bool = False,
-        keep_all: bool = False,
+        also_keep: Mask | bool = False,
         **particulars: Any,
     ) -> FittedClassifier:
         """Support vectors are in the order of the samples, or else grouped ``by_class``.
 
-        ``keep_all`` makes every sample a support vector, even with coefficients of 0.
+        ``also_keep`` marks samples that are to be support vectors even with coefficients of 0.
         ``particulars`` are further fields of the model.
         """
         data, coefficients = self.data, fits.coefficients
-        support = np.flatnonzero(coefficients.any(axis=1) | keep_all)
+        support = np.flatnonzero(coefficients.any(axis=1) | also_keep)
         if by_class:
             support = support[data.labels[support].argsort(kind="stable")]
         samples, columns = data.to_keep(kernel, support, self.options.cache_bytes)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .. import _parameters as rules
+from .._bayes_point.latent import LatentGaussian
 from .._bayes_point.options import BayesPointOptions
 from .._bayes_point.posterior import FittedPosterior
 from .._bayes_point.sampling.chains import Schedule
@@ -19,8 +20,11 @@ from .version_space import PosteriorDraws
 
 # The clauses that follow a method's name, to say why a model lacks it.
 _NO_POSTERIOR = (
-    "needs the posterior, which the perceptrons do not give, nor does solver='auto' on many "
-    "samples. Fit with solver='ep': if need be, on a random subset, drawn without a look at "
+    "needs the posterior, which the perceptrons do not give. Fit with solver='auto' or solver='ep'."
+)
+_NO_WHOLE_MATRIX = (
+    "needs the whole kernel matrix, which the perceptrons do not use, nor does solver='auto' on "
+    "many samples. Fit with solver='ep': if need be, on a random subset, drawn without a look at "
     "them."
 )
 _NO_DIAGONAL = (
@@ -274,14 +278,16 @@ class BayesPointClassifier(KernelClassifier):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def _why_no_posterior(self) -> str | None:
-        if self._fitted:
-            return None if self._fitted.evidence.get(FittedPosterior) else _NO_POSTERIOR
-        return _NO_POSTERIOR if self.solver == "perceptron" else None
+    def _lacks(self, kind: type[LatentGaussian]) -> bool:
+        return not self._fitted.evidence.get(kind) if self._fitted else self.solver == "perceptron"
+
+    def _why_no_draws(self) -> str | None:
+        return _NO_WHOLE_MATRIX if self._lacks(FittedPosterior) else None
 
     def _why_no_variances(self) -> str | None:
-        kernel = self._model.kernel if self._fitted else Kernel(self.kernel)
-        return self._why_no_posterior() or (_NO_DIAGONAL if kernel.is_precomputed else None)
+        if (self._model.kernel if self._fitted else Kernel(self.kernel)).is_precomputed:
+            return _NO_DIAGONAL
+        return _NO_POSTERIOR if self._lacks(LatentGaussian) else None
 
     @available_unless(_why_no_variances)
     def latent_std(self, X: Data) -> Floats:
@@ -330,7 +336,7 @@ class BayesPointClassifier(KernelClassifier):
         with self._predicting(X) as samples:
             return self._posterior.probabilities(samples)
 
-    @available_unless(_why_no_posterior)
+    @available_unless(_why_no_draws)
     def sample_posterior(
         self, n_draws: int = 1000, *, space: str = "full", random_state: Any = None
     ) -> PosteriorDraws:
@@ -369,5 +375,5 @@ class BayesPointClassifier(KernelClassifier):
         return PosteriorDraws(self, space, plan)
 
     @property
-    def _posterior(self) -> FittedPosterior:
-        return self._require_fit().evidence[FittedPosterior]
+    def _posterior(self) -> LatentGaussian:
+        return self._require_fit().evidence[LatentGaussian]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._bayes_point.posterior import FittedPosterior
+from .._bayes_point.latent import LatentGaussian
 from .._core.signatures import exact_digest
 from .._estimators.base import evidence_of, model_of
 from .._runtime.arrays import Floats, Indices
@@ -85,7 +85,7 @@ def fit_cell(job: CellJob, number: int, block: Block) -> CellOutcome:
 
 def cell_of(estimator: Any, labels: Indices, n_samples: int) -> Cell:
     """Only what predicts is kept, since the margins grow with the samples."""
-    posterior = evidence_of(estimator).get(FittedPosterior)
+    posterior = evidence_of(estimator).get(LatentGaussian)
     return Cell(labels=labels, n_samples=n_samples, model=model_of(estimator), posterior=posterior)
 
 

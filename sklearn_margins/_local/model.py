@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp, polygamma
 
-from .._bayes_point.posterior import FittedPosterior
+from .._bayes_point.latent import LatentGaussian
 from .._core.model import FittedClassifier
 from .._core.multiclass import Scheme, class_logits
 from .._core.storage import stored_as
@@ -28,7 +28,7 @@ class Cell:
     n_samples: int
     #: Its classes are numbered by their place in ``labels``. None if there is only one.
     model: FittedClassifier | None
-    posterior: FittedPosterior | None
+    posterior: LatentGaussian | None
 
     @property
     def unseen_share(self) -> float:
@@ -189,7 +189,7 @@ class FittedCells:
 
         return self._by_cell(of_cell, X, (self.scheme.n_classes,))
 
-    def _posterior(self, cell: Cell) -> FittedPosterior:
+    def _posterior(self, cell: Cell) -> LatentGaussian:
         """A posterior keeps a square matrix once it is asked, so with many cells a copy is used."""
         assert cell.posterior is not None
         return cell.posterior if len(self.cells) == 1 else replace(cell.posterior)

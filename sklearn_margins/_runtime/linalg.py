@@ -10,8 +10,9 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
+from . import lapack
 from .arrays import Floats, Indices, spans
 from .threads import parallel_map
 
@@ -19,8 +20,12 @@ from .threads import parallel_map
 _TILE = 256
 # A pass over this many entries takes about a millisecond.
 _STRIP_ENTRIES = 2**19
-# Up to this order one LAPACK call takes a few milliseconds, and beats the tiles.
-_SMALL = 768
+# A factor grows by so many columns at a time, since LAPACK is slower than GEMM. Up to the second
+# order, one call of LAPACK is quicker than the steps.
+_STEP, _SMALL = 128, 320
+# Fewer multiplications than this are not worth a task of their own.
+_TASK_WORK = 2**24
+_LOWER = np.tri(_SMALL)
 # The relative error of a kernel value that was summed in each precision, generously.
 _FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 1e-6, 1e-12
 
@@ -61,22 +66,24 @@ def multiply(left: Floats, right: Floats) -> Floats:
 
 def cholesky(matrix: Floats) -> Floats:
     """Overwrite a symmetric matrix with the lower triangular L of LLᵀ, or raise LinAlgError."""
-    if len(matrix) <= _SMALL:
-        return _cholesky_at_once(matrix)
 
-    def eliminate(columns: slice, rows: slice) -> Floats:
+    def eliminate(columns: slice, rows: slice) -> None:
         done = slice(columns.start)
-        return matrix[rows, columns] - matrix[rows, done] @ matrix[columns, done].T
+        lapack.add_product(matrix[rows, columns], -1.0, matrix[rows, done], matrix[columns, done].T)
 
-    def solve(corner: Floats, columns: slice, rows: slice) -> None:
-        rest = eliminate(columns, rows)
-        matrix[rows, columns] = blas.dtrsm(1.0, corner.T, rest.T, trans_a=1, overwrite_b=1).T
+    def solve(columns: slice, rows: slice) -> None:
+        eliminate(columns, rows)
+        lapack.divide_by_transpose(matrix[rows, columns], matrix[columns, columns])
         matrix[columns, rows] = 0.0
 
-    tiles = spans(len(matrix), _TILE)
-    for number, columns in enumerate(tiles):
-        corner = matrix[columns, columns] = _cholesky_at_once(eliminate(columns, columns))
-        parallel_map(partial(solve, corner, columns), tiles[number + 1 :])
+    for columns in spans(len(matrix), _STEP if len(matrix) > _SMALL else _SMALL):
+        corner = matrix[columns, columns]
+        if columns.start:
+            eliminate(columns, columns)
+        if not (lapack.factorise_in_place(corner) and np.isfinite(corner.diagonal()).all()):
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        corner *= _LOWER[: len(corner), : len(corner)]
+        parallel_map(partial(solve, columns), _tasks(columns.stop, len(matrix), columns.stop))
     return matrix
 
 
@@ -105,17 +112,17 @@ def is_positive_semidefinite(matrix: Floats) -> bool:
 
 def invert_lower(lower: Floats) -> Floats:
     """Overwrite a Cholesky factor with its inverse."""
-    if len(lower) <= _SMALL:
-        return _invert_at_once(lower)
 
     def solve(rows: slice, strip: Floats, columns: slice) -> None:
-        between = slice(columns.start, rows.start)
-        lower[rows, columns] = -lower[rows, rows] @ (strip[:, between] @ lower[between, columns])
+        between, tile = slice(columns.stop, rows.start), lower[rows, columns]
+        lapack.multiply_from_right(tile, lower[columns, columns])
+        lapack.add_product(tile, 1.0, strip[:, between], lower[between, columns])
+        lapack.multiply_from_left(lower[rows, rows], tile, -1.0)
 
-    tiles = spans(len(lower), _TILE)
-    for number, rows in enumerate(tiles):
-        lower[rows, rows] = _invert_at_once(lower[rows, rows].copy())
-        parallel_map(partial(solve, rows, lower[rows, : rows.start].copy()), tiles[:number])
+    for rows in spans(len(lower), _STEP):
+        lapack.invert_in_place(lower[rows, rows])
+        strip = lower[rows, : rows.start].copy()
+        parallel_map(partial(solve, rows, strip), _tasks(0, rows.start, rows.start))
     return lower
 
 
@@ -133,13 +140,7 @@ def column_squares(matrix: Floats) -> Floats:
     return np.sum(parallel_map(part, strips(len(matrix))), axis=0)
 
 
-def _cholesky_at_once(matrix: Floats) -> Floats:
-    # LAPACK sees the transpose, so its upper triangle is our lower one.
-    upper, failed = lapack.dpotrf(matrix.T, lower=0, overwrite_a=1)
-    if failed or not np.isfinite(upper.diagonal()).all():
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
-    return upper.T
-
-
-def _invert_at_once(lower: Floats) -> Floats:
-    return lapack.dtrtri(lower.T, lower=0, overwrite_c=1)[0].T
+def _tasks(start: int, stop: int, depth: int) -> list[slice]:
+    """Cut a strip whose entries each take about ``depth`` multiplications."""
+    length = _STEP * max(_TASK_WORK // (_STEP**2 * max(depth, _STEP)), _TILE // _STEP)
+    return [slice(first, min(first + length, stop)) for first in range(start, stop, length)]

@@ -146,11 +146,6 @@ def test_there_is_no_cliff_where_auto_leaves_the_whole_matrix(switch, spoil, ker
     assert error(fitted(X, y, kernel=kernel), X, y) < error(below, X, y) + 0.02
 
 
-def test_a_kernel_of_high_rank_goes_to_the_perceptrons(switch):
-    switch()
-    assert fitted(*clusters(n_features=30)).solver_ == "perceptron"
-
-
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
 def test_ep_on_enough_pivots_is_ep_on_the_whole_matrix(switch, kernel):
     X, y = clusters(3)
@@ -164,8 +159,9 @@ def test_ep_on_enough_pivots_is_ep_on_the_whole_matrix(switch, kernel):
     assert_allclose(model.log_evidence_, whole.log_evidence_)
     assert_allclose(model.margins_, whole.margins_, atol=1e-6)
     assert model._fitted.evidence.get(FittedPosterior) is None
+    assert_allclose(model.latent_std(X), whole.latent_std(X), rtol=1e-4)
     with pytest.raises(ValueError, match="solver='ep'"):
-        model.latent_std(X)
+        model.sample_posterior()
 
 
 def test_conditioning_at_low_rank_is_that_of_the_matrix_it_stands_for():
@@ -178,21 +174,20 @@ def test_conditioning_at_low_rank_is_that_of_the_matrix_it_stands_for():
     assert_allclose(matrix.diagonal(), full.diagonal())
 
     inner = np.eye(40) + matrix * np.sqrt(np.outer(precisions, precisions))
-    coefficients, inverse_diagonal, half_log_determinant = low.condition(precisions, targets)
-    assert_allclose(coefficients, np.linalg.solve(matrix + np.diag(1 / precisions), targets))
+    solve, inverse_diagonal, half_log_determinant = low.factor(precisions)
+    assert_allclose(solve(targets), np.linalg.solve(matrix + np.diag(1 / precisions), targets))
     assert_allclose(inverse_diagonal, np.linalg.inv(inner).diagonal())
     assert 2 * half_log_determinant == pytest.approx(np.linalg.slogdet(inner)[1])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("scale", "solver"), [(100, "ep"), (1, "perceptron")])
+@pytest.mark.parametrize(("scale", "solver"), [(100, "auto"), (1, "auto"), (1, "perceptron")])
 def test_many_rows_give_one_model_whatever_the_threads_and_the_memory(monkeypatch, scale, solver):
     X, y = make_classification(4001, 20, class_sep=2, random_state=0)
     X[:, 0] *= scale
-    model = BayesPointClassifier(n_perceptrons=2, n_jobs=1, random_state=0)
+    model = BayesPointClassifier(solver=solver, n_perceptrons=2, n_jobs=1, random_state=0)
     expected = model.fit(X, y).dual_coef_
-    assert model.solver_ == solver
-    monkeypatch.setattr(memory, "available_memory", lambda: 0 if scale == 1 else 2**30)
+    monkeypatch.setattr(memory, "available_memory", lambda: 2**30 * (solver == "auto"))
     assert_allclose(model.set_params(n_jobs=3).fit(X, y).dual_coef_, expected, rtol=1e-12)
 
 

@@ -7,7 +7,6 @@ from sklearn.datasets import make_classification
 
 from sklearn_margins import BayesPointClassifier
 from sklearn_margins._bayes_point.ep import posterior
-from sklearn_margins._bayes_point.noise import core
 
 N_TRAINING = 640
 
@@ -59,12 +58,3 @@ def test_small_weights_choose_about_the_noise_that_plain_sweeps_do(case, weight,
     plain = BayesPointClassifier().fit(X, y, weight * weights)
     assert 0.5 <= quick.noise_ / plain.noise_ <= 2
     assert quick.log_evidence_ == pytest.approx(plain.log_evidence_, abs=0.3)
-
-
-def test_clean_data_choose_their_noise_on_few_samples(monkeypatch):
-    sizes, propagate = [], core.propagate
-    monkeypatch.setattr(
-        core, "propagate", lambda own, *rest: sizes.append(len(own.signs)) or propagate(own, *rest)
-    )
-    BayesPointClassifier().fit(*problem("clean")[:2])
-    assert 0 < max(sizes) < N_TRAINING / 2

@@ -7,8 +7,9 @@ import numpy as np
 from ..._runtime.arrays import Floats
 from ..._runtime.linalg import cholesky, column_squares, invert_lower, rescaled
 from ...exceptions import NotSeparableError
-from .low_rank import LowRank
+from .low_rank import Factor, LowRank
 from .posterior import Posterior
+from .refined import Refined
 
 
 class Sites(NamedTuple):
@@ -23,14 +24,6 @@ class Cavities(NamedTuple):
 
     mean: Floats
     variance: Floats
-
-
-class Factor(NamedTuple):
-    """What is known of B = I + SAS, with S² the sites' precisions and A the prior."""
-
-    inverse: Floats | None  #: of B's Cholesky factor; None for a matrix of low rank
-    inverse_diagonal: Floats
-    half_log_determinant: float
 
 
 class Gaussian(NamedTuple):
@@ -52,29 +45,36 @@ def site_factor(posterior: Posterior, precisions: Floats) -> tuple[Floats, Float
 
 
 def condition(posterior: Posterior, sites: Sites) -> Gaussian:
-    signs, precisions = posterior.signs, posterior.weights * sites.precision
-    if isinstance(posterior.matrix, LowRank):
-        try:
-            coefficients, inverse_diagonal, half_log_determinant = posterior.matrix.condition(
-                precisions, signs * sites.mean
-            )
-        except np.linalg.LinAlgError:
-            raise empty_version_space(posterior) from None
-        factor = Factor(None, inverse_diagonal, half_log_determinant)
-        return _gaussian(posterior, sites, signs * coefficients, factor)
-    lower, _ = site_factor(posterior, sites.precision)
-    half_log_determinant = float(np.log(lower.diagonal()).sum())
-    inverse = invert_lower(lower)
-    factor = Factor(inverse, np.minimum(column_squares(inverse), 1.0), half_log_determinant)
+    matrix, precisions = posterior.matrix, posterior.weights * sites.precision
+    try:
+        if isinstance(matrix, Refined):
+            coefficients, factor = matrix.condition(precisions, posterior.signs * sites.mean)
+            return _gaussian(posterior, sites, posterior.signs * coefficients, factor)
+        if isinstance(matrix, LowRank):
+            factor = matrix.factor(precisions)
+        else:
+            factor = _whole_factor(posterior, sites)
+    except np.linalg.LinAlgError:
+        raise empty_version_space(posterior) from None
     return recondition(posterior, sites, factor)
 
 
 def recondition(posterior: Posterior, sites: Sites, factor: Factor) -> Gaussian:
-    """For sites with the precisions that made this factor of a whole matrix, and any means."""
-    assert factor.inverse is not None
-    scales = posterior.signs * np.sqrt(posterior.weights * sites.precision)
-    multipliers = scales * ((factor.inverse @ (scales * sites.mean)) @ factor.inverse)
+    """For sites with the precisions that made this factor, and any means."""
+    assert factor.solve is not None
+    multipliers = posterior.signs * factor.solve(posterior.signs * sites.mean)
     return _gaussian(posterior, sites, multipliers, factor)
+
+
+def _whole_factor(posterior: Posterior, sites: Sites) -> Factor:
+    lower, roots = site_factor(posterior, sites.precision)
+    half_log_determinant = float(np.log(lower.diagonal()).sum())
+    inverse = invert_lower(lower)
+    return Factor(
+        lambda targets: roots * ((inverse @ (roots * targets)) @ inverse),
+        np.minimum(column_squares(inverse), 1.0),
+        half_log_determinant,
+    )
 
 
 def _gaussian(posterior: Posterior, sites: Sites, multipliers: Floats, factor: Factor) -> Gaussian:

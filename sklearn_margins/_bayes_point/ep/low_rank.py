@@ -7,24 +7,36 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas
 
+from ..._runtime import lapack
 from ..._runtime.arrays import Floats, Indices, spans
-from ..._runtime.linalg import cholesky, cholesky_solve, invert_lower, multiply
+from ..._runtime.linalg import cholesky, cholesky_solve, invert_lower
 from ..._runtime.threads import checkpoint, parallel_map
 
 # Pivots are proposed this many at a time, for the speed of GEMM.
-_BATCH = 64
+_BATCH = 128
+# So many pivots cost little, and may show what a smaller noise would gain. No goal stops them.
+_LEAST_RANK = 64
 # A proposal that the others explain down to this share of the best one waits for a later batch.
 _LEAST_PIVOT = 1e-2
 # A residual below this share of k(x, x) is rounding.
 _ROUNDING = 1e-12
-# The mean residual may be this share of the noise, which then drowns what the pivots miss.
-_RESIDUAL_TO_NOISE = 1 / 32
 # Sums over the samples are cut into this many parts, whatever the number of threads.
 _PARTS = 8
 # This many samples are multiplied at a time, so that their features stay in the processor's cache.
 _TILE = 1024
+# It keeps a matrix whose eigenvalues lie between 0 and 1 definite in spite of rounding.
+_JITTER = 1e-10
+
+
+class Factor(NamedTuple):
+    """What is known of B = I + SKS, where f is observed with the precisions S²."""
+
+    #: From the observed values, to the α for which f has the mean Kα. None if it is not cheap.
+    solve: Callable[[Floats], Floats] | None
+    inverse_diagonal: Floats
+    half_log_determinant: float
 
 
 class LowRank(NamedTuple):
@@ -34,31 +46,16 @@ class LowRank(NamedTuple):
     pivots: Indices
     variances: Floats  #: k(x, x)
     residual: Floats  #: the part of k(x, x) that the pivots leave out, independent between samples
-    mean_residuals: Floats  #: after the first pivot, the second, and so on
+
+    @classmethod
+    def without_pivots(cls, variances: Floats) -> "LowRank":
+        return cls(np.empty((0, len(variances))), np.empty(0, np.int64), variances, variances)
 
     def diagonal(self) -> Floats:
         return self.variances
 
     def __matmul__(self, vector: Floats) -> Floats:
         return (self.features @ vector) @ self.features + self.residual * vector
-
-    def enough_for(self, noise: float) -> "LowRank":
-        """Without the last pivots, if this noise hides what they add."""
-        too_few = int(np.count_nonzero(self.mean_residuals > _RESIDUAL_TO_NOISE * noise))
-        return self.truncated(max(too_few + 1, _BATCH))
-
-    def truncated(self, rank: int) -> "LowRank":
-        """With the first pivots only. What the others explained goes into the residual."""
-        dropped = self.features[rank:]
-        residual = self.residual + np.einsum("ij,ij->j", dropped, dropped)
-        kept = slice(rank)
-        return LowRank(
-            self.features[kept],
-            self.pivots[kept],
-            self.variances,
-            residual,
-            self.mean_residuals[kept],
-        )
 
     def restrict(self, samples: Indices) -> "LowRank":
         """The matrix of these samples. It has no ``expansion``, as its pivots may be left out."""
@@ -68,32 +65,40 @@ class LowRank(NamedTuple):
             residual=self.residual[samples],
         )
 
-    def condition(self, precisions: Floats, targets: Floats) -> tuple[Floats, Floats, float]:
-        """Observe f = ``targets`` with these precisions S², and let B = I + SKS.
-
-        Returns the α for which f has the mean Kα, the diagonal of B⁻¹, and ½ ln det B.
-        """
+    def factor(self, precisions: Floats) -> Factor:
         damping = 1 + precisions * self.residual
         damped = precisions / damping
-        lower, mean = self._regress(damped, targets)
+        lower = self._precision_factor(damped)
         half_log_determinant = np.log(lower.diagonal()).sum() + np.log(damping).sum() / 2
-        leverages = damped * self.squared_lengths(invert_lower(lower))
+        leverages = damped * self.squared_lengths(invert_lower(lower.copy()), is_lower=True)
         inverse_diagonal = np.maximum(1 - leverages, np.finfo(np.float64).eps) / damping
-        coefficients = damped * (targets - mean @ self.features)
-        return coefficients, inverse_diagonal, float(half_log_determinant)
 
-    def expansion(self, precisions: Floats, targets: Floats) -> Floats:
-        """The same mean at new points, as kernel coefficients that are 0 but at the pivots."""
-        _, mean = self._regress(precisions / (1 + precisions * self.residual), targets)
-        coefficients = np.zeros(len(targets))
-        coefficients[self.pivots] = solve_triangular(self.features[:, self.pivots], mean)
-        return coefficients
+        def solve(targets: Floats) -> Floats:
+            mean = cholesky_solve(lower, self.features @ (damped * targets))
+            return damped * (targets - mean @ self.features)
 
-    def squared_lengths(self, transform: Floats) -> Floats:
+        return Factor(solve, inverse_diagonal, float(half_log_determinant))
+
+    def expansion(self, coefficients: Floats) -> Floats:
+        """The function Kα at new points, as coefficients of the kernel at the pivots alone."""
+        return blas.dtrsv(self._corner.T, self.features @ coefficients)
+
+    def whitener(self, precisions: Floats) -> Floats:
+        """W such that f's posterior variance at x is k(x, x) − ‖W k(pivots, x)‖²."""
+        inverse = invert_lower(
+            self._precision_factor(precisions / (1 + precisions * self.residual))
+        )
+        learnt = (1 + _JITTER) * np.eye(len(inverse)) - inverse.T @ inverse
+        return cholesky(learnt).T @ invert_lower(self._corner)
+
+    def squared_lengths(self, transform: Floats, is_lower: bool = False) -> Floats:
         """The squared length of each column of ``transform @ F``."""
 
         def of_tile(samples: slice) -> Floats:
-            tile = transform @ self.features[:, samples]
+            if is_lower:
+                lapack.multiply_from_left(transform, tile := self.features[:, samples].copy())
+            else:
+                tile = transform @ self.features[:, samples]
             return np.einsum("ij,ij->j", tile, tile)
 
         return np.concatenate(parallel_map(of_tile, spans(len(self.variances), _TILE)))
@@ -113,10 +118,14 @@ class LowRank(NamedTuple):
         parts = spans(len(weights), max(-(-len(weights) // _PARTS), _TILE))
         return sum(parallel_map(of_part, parts), np.zeros(1))
 
-    def _regress(self, precisions: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        """For f = Fᵀw with w ~ N(0, I): the Cholesky factor of w's precision, and w's mean."""
-        lower = cholesky(self.moments(precisions) + np.eye(len(self.pivots)))
-        return lower, cholesky_solve(lower, self.features @ (precisions * targets))
+    @property
+    def _corner(self) -> Floats:
+        """The Cholesky factor of the kernel among the pivots."""
+        return np.ascontiguousarray(np.tril(self.features[:, self.pivots].T))
+
+    def _precision_factor(self, precisions: Floats) -> Floats:
+        """For f = Fᵀw with w ~ N(0, I), the Cholesky factor of w's posterior precision."""
+        return cholesky(self.moments(precisions) + np.eye(len(self.pivots)))
 
 
 def working_bytes(rank: int, n_samples: int) -> float:
@@ -124,41 +133,60 @@ def working_bytes(rank: int, n_samples: int) -> float:
     return 8.0 * ((_PARTS + 2) * rank**2 + _PARTS * _TILE * rank + _BATCH * n_samples)
 
 
-def factorise(rows_of: Callable[[Indices], Floats], diagonal: Floats, max_rank: int) -> LowRank:
-    """Pick pivots in proportion to their residuals. ``rows_of`` gives rows of the matrix.
+def factorise(
+    rows_of: Callable[[Indices], Floats],
+    diagonal: Floats,
+    max_rank: int,
+    importances: Floats | None = None,
+    goal: float = 0.0,
+) -> LowRank:
+    """Pick pivots in proportion to their residuals, times any ``importances``.
 
-    Always taking the largest would spend the pivots on isolated samples. The seed is fixed,
+    It stops once the sum of those products is within the ``goal``. ``rows_of`` gives rows of the
+    matrix. Always taking the largest would spend the pivots on isolated samples. The seed is fixed,
     because EP is deterministic.
     """
     rng, n_samples = np.random.default_rng(0), len(diagonal)
     features, residual = np.empty((min(max_rank, n_samples), n_samples)), np.maximum(diagonal, 0.0)
+    importances = np.ones(n_samples) if importances is None else importances
     pivots: list[int] = []
-    mean_residuals: list[float] = []
-    while len(pivots) < len(features) and residual.any():
-        # Propose a batch, and find the part of its rows that the pivots so far leave unexplained.
-        known = features[: len(pivots)]
-        proposed = np.unique(rng.choice(n_samples, _BATCH, p=residual / residual.sum()))
-        unexplained = rows_of(proposed) - multiply(known[:, proposed].T, known)
+    while len(pivots) < len(features):
+        needs = importances * residual
+        if not needs.sum() > (goal if len(pivots) >= _LEAST_RANK else 0.0):
+            break
+        # Propose a batch. Sorting by these keys draws without replacement.
+        known, candidates = features[: len(pivots)], np.flatnonzero(needs)
+        if len(candidates) > _BATCH:
+            keys = np.log(rng.exponential(size=len(candidates)) + 1e-300) - np.log(
+                needs[candidates]
+            )
+            candidates = np.sort(candidates[np.argpartition(keys, _BATCH)[:_BATCH]])
+        rows, at_candidates = rows_of(candidates), known[:, candidates]
         # A pivoted Cholesky factor of the batch keeps those that do not explain each other.
-        corner = unexplained[:, proposed]
-        least = max(_LEAST_PIVOT * corner.diagonal().max(), 0.0)
-        lower, order, count, _ = lapack.dpstrf(corner, tol=least, lower=1)
-        if not count:  # their residuals were rounding
-            residual[proposed] = 0.0
+        roots = np.sqrt(importances[candidates])
+        corner = rows.take(candidates, axis=1) - at_candidates.T @ at_candidates
+        corner *= roots * roots[:, None]
+        least = max(_LEAST_PIVOT * float(corner.diagonal().max()), 0.0)
+        taken = lapack.factorise_with_pivots(corner, least)[: len(features) - len(pivots)]
+        if not len(taken):  # their residuals were rounding
+            residual[candidates] = 0.0
             continue
-        count = min(count, len(features) - len(pivots))
-        taken = order[:count] - 1
-        new = solve_triangular(lower[:count, :count], unexplained[taken], lower=True)
-        features[len(pivots) : len(pivots) + count] = new
-        pivots.extend(proposed[taken])
-        for feature in new:
-            residual -= feature**2
-            residual[residual < _ROUNDING * diagonal] = 0.0
-            mean_residuals.append(residual.mean())
-    return LowRank(
-        features[: len(pivots)],
-        np.array(pivots, np.int64),
-        diagonal,
-        residual,
-        np.array(mean_residuals),
-    )
+        new = features[len(pivots) : len(pivots) + len(taken)]
+        np.take(rows, taken, axis=0, out=new, mode="clip")
+        lower = corner[: len(taken), : len(taken)] / roots[taken, None]
+        _eliminate(new, lower, np.ascontiguousarray(at_candidates.T[taken]), known)
+        pivots.extend(candidates[taken])
+        residual -= np.einsum("ij,ij->j", new, new)
+        residual[residual < _ROUNDING * diagonal] = residual[candidates[taken]] = 0.0
+    return LowRank(features[: len(pivots)], np.array(pivots, np.int64), diagonal, residual)
+
+
+def _eliminate(rows: Floats, lower: Floats, at_pivots: Floats, known: Floats) -> None:
+    """Turn the kernel ``rows`` of new pivots into their features, given the ``known`` ones."""
+
+    def in_tile(samples: slice) -> None:
+        if len(known):
+            lapack.add_product(rows[:, samples], -1.0, at_pivots, known[:, samples])
+        lapack.divide_from_left(lower, rows[:, samples])
+
+    parallel_map(in_tile, spans(rows.shape[1], _TILE))

@@ -8,6 +8,7 @@ import numpy as np
 from ..._runtime.arrays import Floats, Indices, Mask
 from ..._runtime.linalg import cholesky_with_jitter, rescaled
 from .low_rank import LowRank
+from .refined import Refined
 
 # Shares of the diagonal that are added before a covariance is factorised. The first covers
 # a singular kernel; the others, one that was computed in float32.
@@ -36,7 +37,7 @@ class Posterior:
     The samples that are marked as ``gross_errors`` get so much noise that they cannot.
     """
 
-    matrix: Floats | LowRank  #: K, plus the prior variance of the intercept
+    matrix: Floats | LowRank | Refined  #: K, plus the prior variance of the intercept
     signs: Floats
     weights: Floats
     noise: float
@@ -46,14 +47,21 @@ class Posterior:
     @property
     def whole(self) -> Floats:
         """The matrix, for all that only works on a whole one."""
-        assert not isinstance(self.matrix, LowRank)
+        assert isinstance(self.matrix, np.ndarray)
         return self.matrix
 
     @property
+    def is_exact(self) -> bool:
+        """Whether the matrix is whole, or has pivots that miss nothing."""
+        matrix = self.matrix
+        return not (
+            matrix.residual.any() if isinstance(matrix, LowRank) else isinstance(matrix, Refined)
+        )
+
+    @property
     def is_large_and_plain(self) -> bool:
-        """Whether EP's shortcuts pay. They need a whole matrix, and labels that are not flipped."""
-        is_whole = not isinstance(self.matrix, LowRank)
-        return is_whole and len(self.signs) >= _LARGE and not self.label_noise
+        """Whether EP's shortcuts pay. They need labels that are not flipped."""
+        return len(self.signs) >= _LARGE and not self.label_noise
 
     @cached_property
     def noises(self) -> Floats:
@@ -71,24 +79,26 @@ class Posterior:
         return np.maximum(self.noises, _LEAST_NOISE_SHARE * diagonal * long)
 
     def with_noise(self, noise: float) -> "Posterior":
-        """A low-rank matrix keeps only the pivots that this noise calls for."""
-        matrix = self.matrix.enough_for(noise) if isinstance(self.matrix, LowRank) else self.matrix
-        return replace(self, matrix=matrix, noise=noise)
+        return replace(self, noise=noise)
 
     def with_weights(self, weights: Floats) -> "Posterior":
         """The samples of weight 0 are left out."""
-        if weights.all():
-            return replace(self, weights=weights)
-        kept, matrix = np.flatnonzero(weights), self.matrix
-        return replace(
-            self,
-            matrix=matrix.restrict(kept)
-            if isinstance(matrix, LowRank)
-            else matrix[np.ix_(kept, kept)],
-            signs=self.signs[kept],
-            weights=weights[kept],
-            gross_errors=None if self.gross_errors is None else self.gross_errors[kept],
+        weighted, kept, matrix = (
+            replace(self, weights=weights),
+            np.flatnonzero(weights),
+            self.matrix,
         )
+        if weights.all():
+            return weighted
+        if isinstance(matrix, LowRank):
+            return weighted.restrict(kept, matrix.restrict(kept))
+        return weighted.restrict(kept, self.whole[np.ix_(kept, kept)])
+
+    def restrict(self, samples: Indices, matrix: Floats | LowRank | Refined) -> "Posterior":
+        """The posterior given these samples alone, whose matrix that is."""
+        errors = None if self.gross_errors is None else self.gross_errors[samples]
+        signs, weights = self.signs[samples], self.weights[samples]
+        return Posterior(matrix, signs, weights, self.noise, self.label_noise, errors)
 
     def covariance(self, samples: Indices, noise: Floats | float) -> Floats:
         """The prior covariance of the noisy scores of these samples, which may repeat."""

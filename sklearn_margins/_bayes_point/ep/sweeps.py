@@ -33,7 +33,7 @@ _LEAST_SHRINKAGE = 1e-8
 # A normalised margin below this is lost in the rounding of the kernel.
 _THINNEST = 3e-7
 # Up to this weight, a sample takes the very steps that its copies would.
-_HEAVY = 16
+HEAVY = 16
 # The bisection for a heavy sample works on asinh z. Its steps add up to twice the first, which
 # covers |z| up to 10⁸, and end at float64's resolution.
 _FIRST_BISECTION_STEP, _N_BISECTIONS = 10.0, 50
@@ -56,6 +56,16 @@ class Approximation(NamedTuple):
     converged: bool
 
 
+class Settled(NamedTuple):
+    """Where some sweeps ended."""
+
+    sites: Sites
+    gaussian: Gaussian
+    next_sites: Sites  #: those that one more sweep would start from
+    n_sweeps: int
+    converged: bool
+
+
 def propagate(
     posterior: Posterior,
     tol: float,
@@ -63,6 +73,16 @@ def propagate(
     start: Sites | None = None,
     on_sweep: Callable[[float], None] = lambda residual: None,
 ) -> Approximation:
+    return summarise(posterior, sweep(posterior, tol, max_sweeps, start, on_sweep))
+
+
+def sweep(
+    posterior: Posterior,
+    tol: float,
+    max_sweeps: int,
+    start: Sites | None = None,
+    on_sweep: Callable[[float], None] = lambda residual: None,
+) -> Settled:
     """Sweep until every sample's pull on the mean is within ``tol`` of what its label asks for."""
     hard = not posterior.noise and not posterior.label_noise
     if hard and posterior.matrix.diagonal().min() <= 0:
@@ -72,30 +92,35 @@ def propagate(
     previous: Floats = np.zeros(len(steps))
     # A sample of next to no weight cannot hold up the others.
     influence = np.minimum(posterior.weights / min(posterior.weights.max(), 1.0), 1.0)
-    settles_means = posterior.is_large_and_plain and posterior.weights.max() <= _HEAVY
+    # A rough tol for the largest shortfall would let all the small pulls be wrong together.
+    norm = np.inf if posterior.is_exact else 2
+    may_settle = posterior.is_large_and_plain and posterior.weights.max() <= HEAVY
 
     for n_sweeps in range(1, max_sweeps + 1):
         gaussian = condition(posterior, sites)
-        if settles_means:
+        if settles_means := may_settle and gaussian.factor.solve is not None:
             sites, gaussian = _settle_means(posterior, sites, gaussian, tol)
         target, pull, shortfall = _compare(posterior, sites, gaussian)
-        residual = np.abs(influence * shortfall).max() / max((influence * pull).max(), _TINY)
+        off, size = (float(np.linalg.norm(influence * each, norm)) for each in (shortfall, pull))
+        residual = off / max(size, _TINY)
         if settles_means:
             # Settled pulls say nothing of the precisions, and their signs are those of rounding.
-            shortfall = np.where(np.abs(shortfall) > tol * pull.max(), shortfall, 0.0)
+            is_settled = np.abs(shortfall) <= tol * pull.max()
+            shortfall = np.where(is_settled, target.precision - sites.precision, shortfall)
             lag = _lag(posterior, sites, target, gaussian)
             residual = max(residual, lag * max(1 / _LAG_PER_TOL, tol / _MOST_LAG))
         on_sweep(residual)
         inside = not hard or _is_inside(posterior, gaussian.multipliers)
-        if (converged := bool(residual <= tol and inside)) or n_sweeps == max_sweeps:
-            break
         # Neighbouring samples overshoot together, and no one step suits all: each has its own.
         overshot = shortfall * previous < 0
         steps = np.where(overshot, steps / 2, np.minimum(_STEP_GROWTH * steps, _LONGEST_STEP))
-        sites, previous = _blend(sites, target, steps), shortfall
+        next_sites = _blend(sites, target, steps)
         # The old factor must be freed before the next is made.
-        gaussian = gaussian._replace(factor=gaussian.factor._replace(inverse=None))
-    return _summarise(posterior, sites, gaussian, n_sweeps, converged)
+        gaussian = gaussian._replace(factor=gaussian.factor._replace(solve=None))
+        if (converged := bool(residual <= tol and inside)) or n_sweeps == max_sweeps:
+            break
+        sites, previous = next_sites, shortfall
+    return Settled(sites, gaussian, next_sites, n_sweeps, converged)
 
 
 def first_sites(posterior: Posterior, cavities: Cavities | None = None) -> Sites:
@@ -109,6 +134,12 @@ def first_sites(posterior: Posterior, cavities: Cavities | None = None) -> Sites
 def log_likelihoods(posterior: Posterior, cavities: Cavities) -> Floats:
     """The log of the chance that each cavity gives to its sample's label."""
     return _log_likelihood(posterior, cavities.mean / _spread(posterior, cavities))
+
+
+def standard_scores(posterior: Posterior, cavities: Cavities) -> tuple[Floats, Floats]:
+    """How many deviations of its noisy score each cavity is on the right side, and those."""
+    spread = _spread(posterior, cavities)
+    return cavities.mean / spread, spread
 
 
 def _settle_means(
@@ -145,7 +176,7 @@ def _compare(
     target = _match_moments(posterior, gaussian.cavities)
     target = _settle_heavy_samples(posterior, gaussian.without_sample, target)
     # A heavy sample is judged whole: one copy's cavity magnifies every error by the weight.
-    heavy = posterior.weights > _HEAVY
+    heavy = posterior.weights > HEAVY
     cavities = Cavities(*np.where(heavy, gaussian.without_sample, gaussian.cavities))
     copies, spread = np.where(heavy, posterior.weights, 1.0), _spread(posterior, cavities)
     ideal, present = (
@@ -158,12 +189,12 @@ def _compare(
 def _match_moments(posterior: Posterior, cavities: Cavities) -> Sites:
     """The sites that give these cavities the mean and variance that the labels do."""
     spread = _spread(posterior, cavities)
-    pull, shrinkage = _response(posterior, cavities.mean / spread)
+    pull, shrinkage = response(posterior, cavities.mean / spread)
     precision = shrinkage / (spread**2 - shrinkage * cavities.variance)
     return Sites(precision, cavities.mean + spread * pull / shrinkage)
 
 
-def _response(posterior: Posterior, z: Floats) -> tuple[Floats, Floats]:
+def response(posterior: Posterior, z: Floats) -> tuple[Floats, Floats]:
     """How a label changes N(z, 1): what it adds to the mean, and takes from the variance."""
     if posterior.label_noise:
         density = np.exp(-z * z / 2 - _log_likelihood(posterior, z)) / np.sqrt(2 * np.pi)
@@ -181,7 +212,7 @@ def _settle_heavy_samples(posterior: Posterior, without_sample: Cavities, target
     So many copies overshoot together that sweeps alone would take hundreds of rounds. Given the
     cavity's z-score, its variance solves a quadratic; the z-score is found by bisection.
     """
-    heavy = posterior.weights > _HEAVY
+    heavy = posterior.weights > HEAVY
     if not heavy.any():
         return target
     (mean, variance), others = without_sample, np.maximum(posterior.weights - 1, 0)
@@ -191,7 +222,7 @@ def _settle_heavy_samples(posterior: Posterior, without_sample: Cavities, target
     asinh_z = np.zeros(len(mean))
     for halving in range(_N_BISECTIONS):
         z = np.sinh(asinh_z)
-        pull, shrinkage = _response(posterior, z)
+        pull, shrinkage = response(posterior, z)
         linear = noise + others * shrinkage - (1 - shrinkage)
         total = np.sqrt(linear**2 + 4 * (1 - shrinkage) * noise) + np.abs(linear) + _TINY
         kept = np.where(linear > 0, 2 * noise / total, total / (2 - 2 * shrinkage))
@@ -239,20 +270,21 @@ def _is_inside(posterior: Posterior, multipliers: Floats) -> bool:
     return False
 
 
-def _summarise(
-    posterior: Posterior, sites: Sites, gaussian: Gaussian, n_sweeps: int, converged: bool
-) -> Approximation:
-    multipliers, cavities, without_sample, (_, inverse_diagonal, half_log_determinant) = gaussian
+def log_evidence(posterior: Posterior, settled: Settled) -> float:
+    sites, (multipliers, cavities, _, factor) = settled[:2]
     # Each site is scaled to give its cavity the mass that the likelihood does.
     log_scales = (
         log_likelihoods(posterior, cavities)
         + np.log1p(sites.precision * cavities.variance) / 2
         + _pull_of_sites(sites, cavities) * (sites.mean - cavities.mean) / 2
     )
-    log_evidence = (
-        posterior.weights @ log_scales - half_log_determinant - multipliers @ sites.mean / 2
-    )
+    of_sites = posterior.weights @ log_scales - multipliers @ sites.mean / 2
+    return float(of_sites - factor.half_log_determinant)
 
+
+def summarise(posterior: Posterior, settled: Settled) -> Approximation:
+    sites, gaussian, _, n_sweeps, converged = settled
+    multipliers, cavities, without_sample, (_, inverse_diagonal, half_log_determinant) = gaussian
     scores = _mean_scores(posterior, multipliers)
     # These two figures are exact for the Gaussian, whatever its sites, as PAC-Bayes needs.
     deviations = np.sqrt((1 - inverse_diagonal) / (posterior.weights * sites.precision))
@@ -265,7 +297,7 @@ def _summarise(
         without_sample,
         multipliers,
         scores,
-        float(log_evidence),
+        log_evidence(posterior, settled),
         errors,
         max(float(divergence), 0.0),
         n_sweeps,

@@ -1,1 +1,1 @@
-"""The ``search`` for the noise, on a ``core`` of samples, from the guess of a ``regression``."""
+"""The ``search`` for the noise, along the evidence's ``slope``, from a ``regression``'s guess."""

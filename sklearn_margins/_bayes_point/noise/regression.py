@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._kernels import Gram
 from ..._runtime.arrays import Floats, Indices, Mask
 from ..ep.low_rank import LowRank, factorise
-from ..outliers import largest_ordinary
+from ..outliers import capping_factors, largest_ordinary
 
 # The regression describes the kernel by this many pivots, which costs about a sweep of EP.
-_RANK = 128
+RANK = 128
 # Eigenvalues and variances below this share of the largest are float64's rounding.
 _ROUNDING = 1e-15
 # Ridges whose deviance, −2 ln evidence, is within this of the least do about equally well.
@@ -27,11 +28,9 @@ _TRIMMING_ROUNDS = 2
 _GROSS_ERROR_LIMITS = ((3.0, 0.15), (30.0, 0.005))
 
 
-def leading_pivots(matrix: Floats | LowRank) -> LowRank:
+def leading_pivots(gram: Gram) -> LowRank:
     """The kernel matrix at the regression's rank."""
-    if isinstance(matrix, LowRank):
-        return matrix.truncated(_RANK)
-    return factorise(matrix.__getitem__, matrix.diagonal(), _RANK)
+    return factorise(gram.block, gram.diagonal(), RANK)
 
 
 class Regression(NamedTuple):
@@ -48,6 +47,11 @@ class Regression(NamedTuple):
         # Rounding blurs the weakest directions, so they must not count as known.
         least = _ROUNDING * (eigenvalues[-1] or matrix.diagonal().max())
         return cls(matrix, weights, np.maximum(eigenvalues, least), eigenvectors)
+
+    @classmethod
+    def capped(cls, matrix: LowRank, weights: Floats) -> "Regression":
+        """An outlying sample counts only as much as the longest ordinary one."""
+        return cls.of(matrix, weights * capping_factors(matrix.diagonal(), weights))
 
     @classmethod
     def trimmed(cls, matrix: LowRank, weights: Floats) -> "Regression":
