@@ -38,6 +38,9 @@ _BLAS_FORMULA, _BLAS_FEATURES = 0.25, 140
 
 #: Panels beat BLAS up to this many features, however dense the samples are.
 FEW_FEATURES = 64
+#: Panels are kept for single rows up to this many features, and this many numbers in all. Larger
+#: ones leave the processor's cache, and rows are then better computed in batches.
+WIDEST_KEPT_PANEL, MOST_KEPT_IN_PANELS = 256, 2**22
 #: Skipping zeros pays while less than this share of the entries is left.
 MOSTLY_ZERO = 0.35
 #: Going through w beats computing tiles if there are this many samples for each function.

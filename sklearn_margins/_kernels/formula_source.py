@@ -15,7 +15,7 @@ from .features import Features
 from .formula_calls import address_of
 from .formulas import Formula, identity
 from .metrics import Entries, Metric, distances_to_one
-from .panels import make_scratch, sweep_panels
+from .panels import KeptPanels, keep_panels, make_scratch, sweep_panels
 from .points import REMOTE, CompressedPoints, DensePoints
 from .samples import Samples
 from .source import MatrixSource, Source
@@ -209,6 +209,19 @@ class PanelSource(FormulaSource):
             formula = self.kernel.family.formula
             self._sweep(rows, columns, formula, weights[:3], out, self._no_entries, first)
 
+    def kept_panels(self, index: Indices, constant: float) -> KeptPanels | None:
+        points = self.left.points
+        is_plain = self.metric is None and not self.has_remote_pairs and self.dtype == np.float64
+        is_small = len(index) * points.n_features <= costs.MOST_KEPT_IN_PANELS
+        if not (is_plain and is_small and points.n_features <= costs.WIDEST_KEPT_PANEL):
+            return None
+        formula = self._formula_call(self.kernel.family.formula)
+        compressed = (*_entries(self.left), self.left.offsets)
+        return keep_panels(compressed, index, points.matrix(index).toarray(), formula, constant)
+
+    def _formula_call(self, formula: Formula) -> tuple[Any, ...]:
+        return address_of(formula, self.dtype), *self.kernel.parameters(self.dtype)
+
     def _one_column(self, rows: Indices, columns: Indices) -> Floats:
         point = self.right.points.weighted_sum(columns, np.ones(1))
         offsets = self.left.offsets[rows] + self.right.offsets[columns]
@@ -233,7 +246,7 @@ class PanelSource(FormulaSource):
             columns,
             np.zeros(n_features, np.uint32),
             make_scratch(n_features, self.right.longest_row, self.dtype),
-            (address_of(formula, self.dtype), *self.kernel.parameters(self.dtype)),
+            self._formula_call(formula),
             weights,
             sums,
             entries,

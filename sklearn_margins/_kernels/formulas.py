@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._runtime.arrays import Floats
-from .._runtime.compile import compiled
-from .simd import exp_of_negative
+from .._runtime.compile import compiled, inlined
+from .simd import PANEL_BYTES, exp_of_lanes, exp_of_negative
 
 Formula = Callable[[Floats, float, float, int], None]
 
@@ -31,16 +31,23 @@ def identity(values: Floats, gamma: float, coef0: float, degree: int) -> None:
 @compiled
 def gaussian(values: Floats, gamma: float, coef0: float, degree: int) -> None:
     """exp(−γ‖x − z‖²), from −½‖x − z‖²."""
-    factor = gamma + gamma
-    for i in range(len(values)):
-        values[i] = exp_of_negative(factor * values[i])
+    _exp_of_multiple(values, gamma + gamma)
 
 
 @compiled
 def exponential(values: Floats, gamma: float, coef0: float, degree: int) -> None:
     """exp(−γd), from a distance d."""
-    for i in range(len(values)):
-        values[i] = exp_of_negative(-gamma * values[i])
+    _exp_of_multiple(values, -gamma)
+
+
+@inlined
+def _exp_of_multiple(values: Floats, factor: float) -> None:
+    n_lanes = PANEL_BYTES // values.itemsize
+    n_whole = len(values) - len(values) % n_lanes
+    for start in range(0, n_whole, n_lanes):
+        exp_of_lanes(values, start, factor)
+    for i in range(np.uint64(n_whole), np.uint64(len(values))):
+        values[i] = exp_of_negative(factor * values[i])
 
 
 @compiled

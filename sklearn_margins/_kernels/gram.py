@@ -14,6 +14,7 @@ from .costs import (
     WORTH_MIRRORING,
 )
 from .features import Features
+from .panels import KeptPanels
 from .source import Source
 from .weights import RowWeights
 
@@ -169,6 +170,10 @@ class Gram:
         """G with K = GGᵀ, if the kernel is linear and has no constant or noise."""
         plain = not self.constant and self.noise is None
         return self._source.features(self._locate(None, 0), 0) if plain else None
+
+    def kept_panels(self) -> KeptPanels | None:
+        """What compiled code needs to make single rows, without the noise, if that is cheap."""
+        return self._source.kept_panels(self._locate(None, 0), self.constant)
 
     def _locate(self, points: Indices | None, axis: int) -> Indices:
         """Where these points are among the source's rows (axis 0) or columns (axis 1)."""

@@ -6,12 +6,12 @@ over the panel. That skips zeros, and with few features it beats BLAS, which has
 store. An entry's value does not depend on the tile that it falls in.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.arrays import Floats, Indices
-from .._runtime.compile import compiled
+from .._runtime.arrays import Floats, Indices, aligned
+from .._runtime.compile import compiled, inner
 from .formula_calls import call_formula
 from .metrics import Metric, finish_distances
 from .simd import PANEL_BYTES, row_against_panel
@@ -28,6 +28,65 @@ _FEW_SLOTS = _STAGE_FEATURES * MOST_STAGES
 #: Where each point starts, the feature of each value, the values, and each point's offset, which
 #: is added to all of its sums.
 Compressed = tuple[Indices, Indices, Floats, Floats]
+
+
+class KeptPanels(NamedTuple):
+    """All the points of a Gram as panels, from which compiled code can make one row at a time.
+
+    The values are those of ``sweep_panels`` to the last bit, so terms of both kinds cancel exactly.
+    """
+
+    points: Compressed
+    index: Indices  #: which of those the Gram has
+    #: Panels × (1 + features) × lanes, flattened. A panel's first row has the lanes' offsets.
+    panels: Floats
+    slots: Indices
+    formula: tuple[int, float, float, int]
+    constant: float
+    scratch: Floats
+
+
+def keep_panels(
+    points: Compressed, index: Indices, matrix: Floats, formula: Any, constant: float
+) -> KeptPanels:
+    """``matrix`` has the features of the ``points`` at ``index``, in float64."""
+    n_lanes, (n_points, n_features) = PANEL_BYTES // 8, matrix.shape
+    padded = np.zeros((n_points + -n_points % n_lanes, 1 + n_features))
+    padded[:n_points, 0], padded[:n_points, 1:] = points[3][index], matrix
+    panels, slots = aligned(padded.size), np.arange(1, 1 + n_features, dtype=np.uint32)
+    by_panel = padded.reshape(-1, n_lanes, 1 + n_features).transpose(0, 2, 1)
+    panels.reshape(by_panel.shape)[:] = by_panel
+    return KeptPanels(points, index, panels, slots, formula, constant, aligned(len(padded)))
+
+
+@inner
+def row_from_panels(kept: KeptPanels, row: int, first: int, out: Floats) -> None:
+    """One of the Gram's rows, against as many columns from ``first`` on as ``out`` holds."""
+    starts, features, values, offsets = kept.points
+    point, n_lanes, n_features = kept.index[row], PANEL_BYTES // 8, len(kept.slots)
+    first_panel, skipped = divmod(first, n_lanes)
+    n_panels, scratch = (skipped + len(out) + n_lanes - 1) // n_lanes, kept.scratch
+    for line in range(n_panels):
+        panel = kept.panels[(first_panel + line) * (1 + n_features) * n_lanes :]
+        row_against_panel(
+            None,
+            features,
+            values,
+            starts[point],
+            starts[point + 1],
+            n_features,
+            kept.slots,
+            panel,
+            offsets[point],
+            panel,
+            0,
+            scratch,
+            line,
+        )
+    address, gamma, coef0, degree = kept.formula
+    call_formula(address, scratch[: n_panels * n_lanes], gamma, coef0, degree)
+    for column in range(np.uint64(len(out))):
+        out[column] = scratch[np.uint64(skipped) + column] + kept.constant
 
 
 def make_scratch(n_features: int, longest_column: int, dtype: Any) -> Floats:

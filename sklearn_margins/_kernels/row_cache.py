@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._runtime.arrays import Floats, Indices, read_only, spans
+from .._runtime.compile import inlined
 from .._runtime.memory import affordable
 from .._runtime.threads import checkpoint, count_tasks, parallel_map
 from .gram import Gram
@@ -21,7 +22,7 @@ _ADDITION_COST = 0.3
 class RowRing:
     """A fixed number of slots for kernel rows. The oldest make way, so new rows lie side by side.
 
-    Compiled loops read ``rows`` and ``slot_of`` directly. Both only ever change in place.
+    Compiled loops use the arrays directly, which only ever change in place.
     """
 
     def __init__(
@@ -31,16 +32,17 @@ class RowRing:
         # The system hands over pages only as they are written.
         self.rows = np.empty((capacity, width), dtype)
         self.slot_of = np.full(n_points, ABSENT, np.int64)
-        self.n_stored = 0  #: those that have since made way included
-        self._point_in = np.full(capacity, ABSENT, np.int64)
+        self.point_in = np.full(capacity, ABSENT, np.int64)
+        #: One number: how many rows have been stored, those that have since made way included.
+        self.n_stored = np.zeros(1, np.int64)
 
     def reserve(self, points: Indices) -> slice:
         """Give the next slots to the first of these new points, as many as lie side by side."""
-        start = self.n_stored % self.capacity
+        start = int(self.n_stored[0]) % self.capacity
         points = points[: self.capacity - start]
         slots = slice(start, start + len(points))
         self._evict(slots)
-        self._point_in[slots], self.slot_of[points] = points, np.arange(slots.start, slots.stop)
+        self.point_in[slots], self.slot_of[points] = points, np.arange(slots.start, slots.stop)
         self.n_stored += len(points)
         return slots
 
@@ -53,12 +55,23 @@ class RowRing:
 
     def clear(self) -> None:
         self._evict(slice(None))
-        self.n_stored = 0
+        self.n_stored[0] = 0
 
     def _evict(self, slots: slice) -> None:
-        points = self._point_in[slots]
+        points = self.point_in[slots]
         self.slot_of[points[points != ABSENT]] = ABSENT
-        self._point_in[slots] = ABSENT
+        self.point_in[slots] = ABSENT
+
+
+@inlined
+def reserve_one(slot_of: Indices, point_in: Indices, n_stored: Indices, point: int) -> int:
+    """``RowRing.reserve`` for compiled code, which is given the ring's arrays."""
+    slot = n_stored[0] % len(point_in)
+    if point_in[slot] != ABSENT:
+        slot_of[point_in[slot]] = ABSENT
+    point_in[slot], slot_of[point] = point, slot
+    n_stored[0] += 1
+    return slot
 
 
 class RowCache:
@@ -72,7 +85,7 @@ class RowCache:
 
     @property
     def n_computed(self) -> int:
-        return self.ring.n_stored
+        return int(self.ring.n_stored[0])
 
     @property
     def overflowed(self) -> bool:

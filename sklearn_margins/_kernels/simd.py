@@ -75,29 +75,63 @@ def exp_of_negative(typing_context: Any, value: Any) -> Any:
 
     The relative error is below 3e-7 in float32 and 5e-16 in float64.
     """
-    fraction_bits, bias, n_terms, least, ln2_head, ln2_tail = _EXP_FORMATS[value.bitwidth]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (x,) = arguments
-        real, integer = x.type, ir.IntType(value.bitwidth)
-
-        def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
-
-        x = builder.select(builder.fcmp_ordered("<", real(0.0), x), real(0.0), x)
-        # Adding this rounds x / ln 2 to an integer n, and leaves n + bias in the low bits.
-        rounder = real(1.5 * 2.0**fraction_bits + bias)
-        shifted = multiply_add(x, real(1 / math.log(2)), rounder)
-        n = builder.fsub(shifted, rounder)
-        rest = multiply_add(n, real(-ln2_tail), multiply_add(n, real(-ln2_head), x))
-        series = real(1 / math.factorial(n_terms - 1))
-        for power in reversed(range(n_terms - 1)):
-            series = multiply_add(series, rest, real(1 / math.factorial(power)))
-        exponent = builder.shl(builder.bitcast(shifted, integer), integer(fraction_bits))
-        result = builder.fmul(series, builder.bitcast(exponent, real))
-        return builder.select(builder.fcmp_ordered("<", x, real(least)), real(0.0), result)
+        return _emit_exp(builder, arguments[0], value.bitwidth)
 
     return value(value), generate
+
+
+@intrinsic
+def exp_of_lanes(typing_context: Any, values: Any, start: Any, factor: Any) -> Any:
+    """The same of factor × values, in place, for the PANEL_BYTES from ``start``.
+
+    Numba's own loop uses half of the widest registers, and waits for each term of one series.
+    """
+    bits = values.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.gep(array_data(context, builder, values, arguments[0]), [arguments[1]])
+        factors = _spread(builder, arguments[2], PANEL_BYTES * 8 // bits)
+        lanes = builder.bitcast(first, factors.type.as_pointer())
+        exponents = builder.fmul(factors, builder.load(lanes, align=4))
+        builder.store(_emit_exp(builder, exponents, bits), lanes, align=4)
+        return context.get_dummy_value()
+
+    return types.none(values, types.int64, values.dtype), generate
+
+
+def _emit_exp(builder: Any, x: Any, bits: int) -> Any:
+    """For one number, or for a vector of them."""
+    fraction_bits, bias, n_terms, least, ln2_head, ln2_tail = _EXP_FORMATS[bits]
+    is_vector = isinstance(x.type, ir.VectorType)
+    integer = ir.VectorType(ir.IntType(bits), x.type.count) if is_vector else ir.IntType(bits)
+
+    def constant(number: float, kind: Any = x.type) -> Any:
+        return kind([number] * kind.count if is_vector else number)
+
+    def multiply_add(a: Any, b: Any, c: Any) -> Any:
+        return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+
+    x = builder.select(builder.fcmp_ordered("<", constant(0.0), x), constant(0.0), x)
+    # Adding this rounds x / ln 2 to an integer n, and leaves n + bias in the low bits.
+    rounder = constant(1.5 * 2.0**fraction_bits + bias)
+    shifted = multiply_add(x, constant(1 / math.log(2)), rounder)
+    n = builder.fsub(shifted, rounder)
+    rest = multiply_add(n, constant(-ln2_tail), multiply_add(n, constant(-ln2_head), x))
+    series = constant(1 / math.factorial(n_terms - 1))
+    for power in reversed(range(n_terms - 1)):
+        series = multiply_add(series, rest, constant(1 / math.factorial(power)))
+    exponent = builder.shl(builder.bitcast(shifted, integer), constant(fraction_bits, integer))
+    result = builder.fmul(series, builder.bitcast(exponent, x.type))
+    return builder.select(builder.fcmp_ordered("<", x, constant(least)), constant(0.0), result)
+
+
+def _spread(builder: Any, scalar: Any, n_lanes: int) -> Any:
+    nowhere = ir.VectorType(scalar.type, n_lanes)(None)
+    in_first_lane = builder.insert_element(nowhere, scalar, ir.IntType(32)(0))
+    everywhere = ir.VectorType(ir.IntType(32), n_lanes)(None)
+    return builder.shuffle_vector(in_first_lane, in_first_lane, everywhere)
 
 
 @intrinsic
@@ -139,11 +173,6 @@ def row_against_panel(
             first = builder.gep(array, [builder.mul(row, wide(n_lanes))])
             return builder.bitcast(first, vector.as_pointer())
 
-        def spread(scalar: Any) -> Any:
-            in_first_lane = builder.insert_element(vector(None), scalar, ir.IntType(32)(0))
-            everywhere = ir.VectorType(ir.IntType(32), n_lanes)(None)
-            return builder.shuffle_vector(in_first_lane, in_first_lane, everywhere)
-
         def emit_loop(term: Callable[[Reals, Reals], Reals]) -> None:
             test, body, more, done = (builder.append_basic_block() for _ in range(4))
             builder.branch(test)
@@ -155,7 +184,7 @@ def row_against_panel(
                 builder.cbranch(builder.icmp_signed("<", feature, limit), body, done)
             with builder.goto_block(body):
                 slot = builder.zext(item(slots, feature), wide)
-                x = Reals(builder, spread(item(values, k)))
+                x = Reals(builder, _spread(builder, item(values, k), n_lanes))
                 z = Reals(builder, builder.load(lanes(panel, slot), align=4))
                 builder.store((Reals(builder, builder.load(total)) + term(x, z)).value, total)
                 builder.store(builder.add(k, wide(1)), cursor)
@@ -177,7 +206,9 @@ def row_against_panel(
                     emit_loop(lambda x, z: terms.term(x, z) - terms.term_at_zero(z))
                 with storing:
                     emit_loop(terms.term)
-        rest = builder.fadd(spread(offset), builder.load(lanes(so_far, place), align=4))
+        rest = builder.fadd(
+            _spread(builder, offset, n_lanes), builder.load(lanes(so_far, place), align=4)
+        )
         builder.store(builder.fadd(builder.load(total), rest), lanes(out, line), align=4)
         return builder.load(cursor)
 

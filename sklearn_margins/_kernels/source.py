@@ -15,6 +15,7 @@ from .._runtime.threads import checkpoint, parallel_map
 from ..exceptions import NotEnoughMemoryError
 from . import costs
 from .features import Features
+from .panels import KeptPanels
 from .rounding import ASSUMED_ERROR, LARGEST_IN_FLOAT32
 from .weights import RowWeights
 
@@ -67,6 +68,10 @@ class Source(ABC):
 
     def features(self, index: Indices, axis: int) -> Features | None:
         """The features of these rows (axis 0) or columns (axis 1), if the kernel is linear."""
+        return None
+
+    def kept_panels(self, index: Indices, constant: float) -> KeptPanels | None:
+        """See ``Gram.kept_panels``."""
         return None
 
     def in_float32(self) -> "Source | None":

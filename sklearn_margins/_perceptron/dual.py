@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Gram, RowWeights
-from .._kernels.row_cache import ABSENT, RowRing
+from .._kernels.panels import KeptPanels, row_from_panels
+from .._kernels.row_cache import ABSENT, RowRing, reserve_one
 from .._runtime.arrays import Floats, Indices, spans
-from .._runtime.compile import compiled
+from .._runtime.compile import compiled, inner
 from .._runtime.memory import affordable
 from .._runtime.threads import checkpoint
 from .learner import (
@@ -34,9 +35,9 @@ from .learner import (
     learn,
 )
 
-# The window's width when the kernel rows in use do not fit in the cache. Its tile then stays small,
-# and catching up is still a product of matrices.
-_BLOCK = 1024
+# The least width of a window. Catching up is then a product of matrices that repays its Python,
+# which takes more columns if a kernel value costs less than so many nanoseconds.
+_BLOCK, _CHEAP_BLOCK, _CHEAP_ENTRY = 1024, 2048, 8.0
 # A pass over some points costs as much as this many kernel rows, so rows come in batches.
 _ROWS_PER_PASS = 32
 _FEWEST_ROWS, _MOST_ROWS = 16, 96
@@ -58,8 +59,12 @@ class _Window(NamedTuple):
     values: Floats  #: problems × rows
     largest_terms: Floats  #: each value's largest term, of those that were measured
     unmeasured: Floats  #: for each row, a limit on the terms that came only as a sum
+    noises: Floats  #: what each row adds to its own value, beside its entry in the tile
+    #: These four are a ``RowRing``'s. A row's slot is its line in the tile, or ``ABSENT``.
     tile: Floats
-    slots: Indices  #: each row's line in the tile, or ``ABSENT``
+    slots: Indices
+    row_in: Indices
+    n_stored: Indices
     first: int
     width: int
 
@@ -86,37 +91,61 @@ class _SupportQueue(NamedTuple):
 class _MovingWindow:
     """Moves the window, and keeps the kernel rows that the compiled loops ask for."""
 
-    def __init__(self, gram: Gram, n_problems: int, cache_bytes: float) -> None:
-        self.gram, self.n_bytes = gram, affordable(min(cache_bytes, 8 * len(gram) ** 2))
+    def __init__(self, gram: Gram, learner: Learner, cache_bytes: float) -> None:
+        n_problems = len(learner.state.signs)
+        self.gram, self.n_bytes = (
+            gram.with_noise(0),
+            affordable(min(cache_bytes, 8 * len(gram) ** 2)),
+        )
         self.values, largest_terms = np.zeros((2, n_problems, len(gram)))
         self.seen = np.zeros(len(gram), np.int64)  #: how much of the log each row has been given
-        ring = self.ring = RowRing(len(gram), 0, 0)
-        unmeasured = np.zeros(len(gram))
-        self.window = _Window(self.values, largest_terms, unmeasured, ring.rows, ring.slot_of, 0, 0)
+        self.ring, self.panels = RowRing(len(gram), 0, 0), self.gram.kept_panels()
+        unmeasured, noises = np.zeros((2, len(gram)))
+        noises += 0.0 if gram.noise is None else gram.noise
+        self.values += noises * learner.state.coefficients
+        self.window = _Window(self.values, largest_terms, unmeasured, noises, *self._ring, 0, 0)
+
+    @property
+    def _ring(self) -> tuple[Floats, Indices, Indices, Indices]:
+        return self.ring.rows, self.ring.slot_of, self.ring.point_in, self.ring.n_stored
 
     def capacity(self, width: int) -> int:
-        """How many kernel rows are kept against a window of this width."""
-        return max(min(self.n_bytes // (8 * width), len(self.gram), 2 * width), _FEWEST_SLOTS)
+        """How many kernel rows are kept against windows of this width.
+
+        If dear rows do not all fit, few would last until their next epoch, so few are kept.
+        """
+        fitting, n_rows = self.n_bytes // (8 * width), len(self.gram)
+        keeps_many = fitting >= n_rows or self.gram.cost < _CHEAP_ENTRY
+        return max(min(fitting, n_rows if keeps_many else 2 * width), _FEWEST_SLOTS)
+
+    def block_width(self, n_visited: int) -> int:
+        """That of equal blocks, each of whose rows can be kept against its own block if possible."""
+        if self.panels and 2 * self.capacity(n_visited) >= len(self.gram):
+            return n_visited  # Seldom do more rows err, and one that has made way is soon made.
+        least = _CHEAP_BLOCK if self.gram.cost < _CHEAP_ENTRY else _BLOCK
+        n_blocks = -(-n_visited // max(self.n_bytes // (8 * len(self.gram)), least))
+        return -(-n_visited // n_blocks)
 
     def move(self, rows: slice, learner: Learner) -> None:
         """Put the window on ``rows``, and give them the changes that they have missed."""
         width = rows.stop - rows.start
         if width > self.ring.rows.shape[1]:
             self.ring = RowRing(len(self.gram), self.capacity(width), width)
-        else:
+        elif learner.policy.max_support:  # Otherwise a row is only needed against its own block.
             self.ring.clear()
-        self.window = self.window._replace(
-            tile=self.ring.rows, slots=self.ring.slot_of, first=rows.start, width=width
-        )
+        self.window = _Window(*self.window[:4], *self._ring, rows.start, width)
         # Each run of rows that have seen equally much of the log catches up in one product.
-        edges = [*(rows.start + np.flatnonzero(np.diff(self.seen[rows], prepend=-1))), rows.stop]
+        seen = self.seen[rows]
+        edges = [rows.start, *(rows.start + 1 + (seen[1:] != seen[:-1]).nonzero()[0]), rows.stop]
         for low, high in pairwise(edges):
             self._catch_up(low, high, learner.state, slice(self.seen[low], learner.n_logged))
 
     def _catch_up(self, low: int, high: int, state: State, entries: slice) -> None:
         log, amounts = state.log[entries], state.amounts[entries]
         if len(log):
-            starts = np.append(np.flatnonzero(np.diff(log[:, ROW], prepend=_NO_ROW)), len(log))
+            is_first = np.ones(len(log) + 1, bool)
+            is_first[1:-1] = log[1:, ROW] != log[:-1, ROW]
+            starts = is_first.nonzero()[0]
             weights = RowWeights(starts, log[:, PROBLEM].copy(), amounts, len(self.values))
             missed = self.gram.combine(log[starts[:-1], ROW], weights, np.arange(low, high))
             self.values[:, low:high] += missed
@@ -160,7 +189,7 @@ class _MovingWindow:
         """Compute as many as half the ring holds, from the first, in place of the oldest."""
         window, ring = self.window, self.ring
         columns = np.arange(window.first, window.first + window.width)
-        rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
+        rows = np.array(list(dict.fromkeys(rows.tolist())), np.int64)
         rows = rows[ring.slot_of[rows] == ABSENT][: ring.capacity // 2]
         while len(rows):
             rows = rows[ring.compute(self.gram, rows, columns) :]
@@ -176,11 +205,10 @@ def run_in_blocks(gram: Gram, learner: Learner, cache_bytes: float) -> Run:
     """Cyclic order. The window is all rows whenever the kernel rows in use fit in the cache."""
     n_visited, limit = learner.n_visited, learner.policy.max_support
     queue = _SupportQueue.of(min(limit or 0, len(gram)), learner.state.n_old)
-    moving = _MovingWindow(gram, len(learner.state.signs), cache_bytes)
-    capacity = moving.capacity(n_visited)
+    moving = _MovingWindow(gram, learner, cache_bytes)
     recurring: Indices = np.zeros(0, np.int64)
-    if capacity < len(gram) and n_visited > _BLOCK:
-        recurring = _go_round_blocks(learner, moving, queue, capacity)
+    if (width := moving.block_width(n_visited)) < n_visited:
+        recurring = _go_round_blocks(learner, moving, queue, width)
     for _, rows, stop in learner.blocks(n_visited):
         moving.move(rows, learner)
         moving.fetch(recurring)
@@ -190,11 +218,11 @@ def run_in_blocks(gram: Gram, learner: Learner, cache_bytes: float) -> Run:
 
 
 def _go_round_blocks(
-    learner: Learner, moving: _MovingWindow, queue: _SupportQueue, capacity: int
+    learner: Learner, moving: _MovingWindow, queue: _SupportQueue, width: int
 ) -> Indices:
     """Until the run ends, or settles on a few rows that are worth keeping whole: return those."""
-    marks = []
-    for number, rows, stop in learner.blocks(_BLOCK):
+    marks, capacity = [], moving.capacity(learner.n_visited)
+    for number, rows, stop in learner.blocks(width):
         if number == 0 and learner.time % (_EPOCHS_BETWEEN_LOOKS * learner.n_visited) == 0:
             marks.append(learner.n_logged)
             if len(marks) > 2:
@@ -217,7 +245,9 @@ def _visit(
     """Run through the window, computing the kernel rows that the compiled loop asks for."""
     rows = slice(moving.window.first, moving.window.first + moving.window.width)
     while learner.continues(stop):
-        learner.time, wanted = _scan(learner.state, moving.window, queue, learner.time, stop)
+        learner.time, wanted = _scan(
+            learner.state, moving.window, moving.panels, queue, learner.time, stop
+        )
         here = learner.state.n_old + learner.time % learner.n_visited
         if wanted == _NEAR_TIE:
             moving.measure_terms(slice(here, min(here + _MEASURED_ROWS, rows.stop)), learner)
@@ -237,7 +267,7 @@ def run_worst_first(gram: Gram, learner: Learner, cache_bytes: float) -> Run:
     The window is all rows. The problems take turns, and so share each batch of kernel rows.
     """
     state, n_rows = learner.state, len(gram)
-    moving, everything = _MovingWindow(gram, len(state.signs), cache_bytes), slice(0, n_rows)
+    moving, everything = _MovingWindow(gram, learner, cache_bytes), slice(0, n_rows)
     moving.move(everything, learner)
     scales = 1 / np.where(state.lengths > 0, state.lengths, 1.0)
     limit = min(state.max_time, state.max_mistakes)
@@ -246,7 +276,7 @@ def run_worst_first(gram: Gram, learner: Learner, cache_bytes: float) -> Run:
         wanted = {}
         for problem in list(running):
             learner.pause()
-            row = _update_worst(learner.state, moving.window, scales, problem, limit)
+            row = _update_worst(learner.state, moving.window, moving.panels, scales, problem, limit)
             converged[problem] = row == _CONVERGED
             if converged[problem] or (row != _NO_ROW and state.n_mistakes[problem] == limit):
                 running.remove(problem)
@@ -268,7 +298,12 @@ def run_worst_first(gram: Gram, learner: Learner, cache_bytes: float) -> Run:
 
 @compiled
 def _scan(
-    state: State, window: _Window, queue: _SupportQueue, time: int, stop: int
+    state: State,
+    window: _Window,
+    panels: KeptPanels | None,
+    queue: _SupportQueue,
+    time: int,
+    stop: int,
 ) -> tuple[int, int]:
     """Visit rows of the window. Return the time reached, and any row whose kernel row is needed.
 
@@ -293,9 +328,14 @@ def _scan(
                 return time, _NEAR_TIE
         if errs:
             joins = len(queue.rows) > 0 and not _is_support(state, row)
-            for needed in (row, queue.rows[queue.head[0]] if joins else _NO_ROW):
-                if needed != _NO_ROW and window.slots[needed] == ABSENT:
+            needed = row
+            if joins and window.slots[row] != ABSENT:
+                needed = queue.rows[queue.head[0]]
+            if needed != _NO_ROW and window.slots[needed] == ABSENT:
+                if panels is None:
                     return time, needed
+                work += _make_row(window, panels, needed)
+                continue  # That may have pushed out the other row, so the visit starts over.
             for problem in range(n_problems):
                 if failed[problem]:
                     amount = learn(state, time, row, problem, values[problem, row])
@@ -312,7 +352,14 @@ def _scan(
 
 
 @compiled
-def _update_worst(state: State, window: _Window, scales: Floats, problem: int, limit: int) -> int:
+def _update_worst(
+    state: State,
+    window: _Window,
+    panels: KeptPanels | None,
+    scales: Floats,
+    problem: int,
+    limit: int,
+) -> int:
     """Update on the worst row until one is not at hand or not allowed, and return that row."""
     signs, lengths = state.signs[problem], state.lengths
     values, largest_terms = window.values[problem], window.largest_terms[problem]
@@ -326,10 +373,22 @@ def _update_worst(state: State, window: _Window, scales: Floats, problem: int, l
             ):
                 worst, least = row, margin
         time = state.n_mistakes[problem]
-        if worst == _CONVERGED or time == limit or window.slots[worst] == ABSENT:
+        if worst == _CONVERGED or time == limit:
             return worst
+        if window.slots[worst] == ABSENT:
+            if panels is None:
+                return worst
+            _make_row(window, panels, worst)
         _add_to_window(window, worst, problem, learn(state, time, worst, problem, values[worst]))
     return _NO_ROW
+
+
+@inner
+def _make_row(window: _Window, panels: KeptPanels, row: int) -> int:
+    """Put a kernel row in the tile, and return the work done."""
+    slot = reserve_one(window.slots, window.row_in, window.n_stored, row)
+    row_from_panels(panels, row, window.first, window.tile[slot][: window.width])
+    return window.width * (len(panels.slots) + _MISTAKE_WORK) // _TEST_WORK
 
 
 @compiled
@@ -337,6 +396,7 @@ def _add_to_window(window: _Window, row: int, problem: int, amount: float) -> No
     """Add ``amount`` of a kernel row to the values in the window."""
     values, largest_terms = window.values, window.largest_terms
     tile, line = window.tile, window.slots[row]
+    values[problem, row] += amount * window.noises[row]
     for column in range(np.uint64(window.width)):
         term, place = amount * tile[line, column], np.uint64(window.first) + column
         values[problem, place] += term

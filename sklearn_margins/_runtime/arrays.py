@@ -19,10 +19,20 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+FLOATS_PER_LINE = 8
+
+
 def spans(length: int, step: int) -> list[slice]:
     """Consecutive slices of at most ``step`` items that cover ``range(length)``."""
     step = max(step, 1)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def aligned(length: int) -> Floats:
+    """Room that starts a cache line, since a vector across two lines takes longer to load."""
+    room = np.empty(length + FLOATS_PER_LINE)
+    first = -room.__array_interface__["data"][0] // room.itemsize % FLOATS_PER_LINE
+    return room[first : first + length]
 
 
 def count_rows(X: Data) -> int:

@@ -40,8 +40,9 @@ class NoiseMoves:
             fall = (self._slopes[there] - slope) / (here - there)
             secant = slope / fall if fall > 0 else math.copysign(math.inf, slope)
             secant = secant if beyond else min(max(secant, -_LONGEST_SECANT), _LONGEST_SECANT)
-            if beyond or abs(secant) > abs(move):
-                move, gain = secant, abs(slope * secant) / 2
+            if beyond or abs(slope * secant) > gain:
+                # A slope that is falling may be a shoulder and no peak, and then gains more.
+                move, gain = secant, abs(slope * secant) / (2 if beyond else 1)
         if not gain > least_gain:
             return posterior.noise
         exponent = min(max(here + round(move), NOISE_EXPONENTS[0]), NOISE_EXPONENTS[-1])

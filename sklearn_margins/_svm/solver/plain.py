@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.direct import NO_FORMULA, DirectFormula, padded_width
-from ..._runtime.arrays import Floats, Indices, Mask, read_only
+from ..._runtime.arrays import FLOATS_PER_LINE, Floats, Indices, Mask, aligned, read_only
 from ..._runtime.compile import allocation_free, inlined
 from ..._runtime.threads import checkpoint
 from . import costs
@@ -30,7 +30,6 @@ _CONVERGED, _OUT_OF_STEPS = Status.CONVERGED.value, Status.OUT_OF_STEPS.value
 # Coefficients are far inside bounds that are this multiple of their mean.
 _FAR_INSIDE = 10
 _MOST_STEPS = 2**62
-_FLOATS_PER_LINE = 8
 _NO_FEATURES = read_only(np.zeros((0, 0)))
 
 
@@ -153,14 +152,9 @@ class PlainSmo:
 
 
 def _aligned_rows(n_rows: int, length: int) -> Floats:
-    """Rows that each start a cache line, since a vector across two lines takes longer to load.
-
-    An odd number of lines in a row keeps successive rows from evicting each other.
-    """
-    length = _FLOATS_PER_LINE * (-(-length // _FLOATS_PER_LINE) | 1)
-    flat = np.empty(n_rows * length + _FLOATS_PER_LINE)
-    first = -flat.__array_interface__["data"][0] // flat.itemsize % _FLOATS_PER_LINE
-    return flat[first : first + n_rows * length].reshape(n_rows, length)
+    """An odd number of cache lines in a row keeps successive rows from evicting each other."""
+    length = FLOATS_PER_LINE * (-(-length // FLOATS_PER_LINE) | 1)
+    return aligned(n_rows * length).reshape(n_rows, length)
 
 
 @allocation_free
