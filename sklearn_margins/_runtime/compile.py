@@ -54,6 +54,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
 
 
+def also_compiled(function: Function) -> Function:
+    """A plain function that compiled code may call too. Python's calls compile nothing."""
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's decorator for LLVM IR; callers leave out the definition's first argument."""
     return cast(Callable[..., Any], numba.extending.intrinsic(definition))

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
@@ -43,7 +44,8 @@ class _Cache:
         self._store = store
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()  # links the runtime that the loaded code calls
+        # Loaded code needs the runtime, but not the compiler's tables, which are slow to fill.
+        rtsys.initialize(context)
         content = self._store.read(f"{signature} {context.codegen().magic_tuple()}")
         return content and CompileResult._rebuild(context, *pickle.loads(content))
 

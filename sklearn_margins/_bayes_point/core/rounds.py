@@ -20,6 +20,8 @@ from .prior import Prior
 _FIRST_SAMPLES, _GROWTH = 250, 3
 # A round that has not yet seen all the samples makes at most so many sweeps.
 _MOST_EARLY_SWEEPS = 8
+# A refined matrix has only rough variances, and its sweeps are dear.
+_REFINED_TOL = 0.1
 # The noise moves for no less gain in log evidence, and so often at most once all have been seen.
 _LEAST_GAIN, _MOST_MOVES = 0.25, 8
 # A core of this size changes slowly. It does not look again at samples that were far from joining.
@@ -38,7 +40,7 @@ class _Effort(NamedTuple):
 # each of which costs far more than a round.
 _EARLY, _LAST, _BEFORE_EXACT = (
     _Effort(0.15, 0.26, 0.02),
-    _Effort(0.1, 0.15, 0.02),
+    _Effort(0.03, 0.15, 0.02),
     _Effort(0.02, 0.02, 0.0),
 )
 
@@ -173,7 +175,9 @@ class Core:
             must_refine=not self._everyone.noise,  # The true kernel must get every member right.
         )
         posterior = self._everyone.restrict(members, matrix)
-        settled = sweep(posterior, effort.tol, max_sweeps, sites)
+        is_rough = isinstance(matrix, Refined) and not self._is_start
+        tol = max(effort.tol, _REFINED_TOL) if is_rough else effort.tol
+        settled = sweep(posterior, tol, max_sweeps, sites)
         if isinstance(matrix, Refined):
             self._last = _Round(members, posterior, matrix.low_rank, settled, matrix.coefficients)
         else:

@@ -13,7 +13,7 @@ import math
 from typing import NamedTuple
 
 from ..._kernels import Features, Gram
-from ..._runtime.compile import inlined
+from ..._runtime.compile import also_compiled
 
 # The prices of the working-set method.
 # One step of ``optimise_pairs`` has a fixed part, and passes over rows of the block.
@@ -123,7 +123,7 @@ def smo_step(row_bytes: int) -> float:
     return _STEP + _STEP_PER_BYTE * row_bytes
 
 
-@inlined
+@also_compiled
 def small_problem(n_points: int, n_steps: int, n_rows: int, width: int) -> float:
     """A problem in a batch, with rows from ``width`` features or, if that is 0, from blocks."""
     steps = n_steps * (_STEP + _STEP_PER_BYTE * 8 * n_points)

@@ -56,7 +56,7 @@ def slot_of(K: Floats, rows: LazyRows | None, i: Any) -> int:
     """The slot of K that holds point i's row, which is computed if it is not there yet."""
     if rows is None:
         return i
-    return rows.slots[i] if rows.slots[i] >= 0 else make_row(K, rows, i)
+    return rows.slots[i] if rows.slots[i] >= 0 else make_row(K, rows, np.int64(i))
 
 
 @allocation_free
