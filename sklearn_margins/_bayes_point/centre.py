@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Gram
-from .._kernels.families import OVERFLOW_REMEDY
 from .._runtime.arrays import Floats, Indices, Mask
-from .._runtime.linalg import cholesky_solve, strips
+from .._runtime.linalg import cholesky_solve
 from .._runtime.progress import Progress
-from .._runtime.threads import parallel_map
 from .core import Core, Prior
 from .ep.low_rank import LowRank
 from .ep.posterior import Posterior, copies_of_samples
+from .ep.slope import NOISE_EXPONENTS
 from .ep.sweeps import Approximation, propagate
 from .noise.regression import Regression
 from .noise.search import (
@@ -26,12 +24,9 @@ from .noise.search import (
     noise_grid,
     rough_log_evidence,
 )
-from .noise.slope import NOISE_EXPONENTS
 from .outliers import capped_mean
 from .sampling.chains import ChainProgress, Schedule, Walls, draw
 
-# Larger kernel values could overflow once they are summed, or the largest noise is added.
-_LARGEST_VALUE = 1e280
 # EP fills this much of a problem's progress bar if a sampler follows it.
 _EP_SHARE_OF_BAR = 0.2
 
@@ -71,17 +66,6 @@ class Task(NamedTuple):
     max_sweeps: int
     plan: Schedule | None = None  #: None to stop after EP
     progress: Progress = Progress()
-
-
-def whole_matrix(gram: Gram) -> Floats:
-    matrix = gram.block()
-    parallel_map(lambda rows: check_size(matrix[rows]), strips(len(matrix)))
-    return matrix
-
-
-def check_size(values: Floats) -> None:
-    if not np.abs(values).max() < _LARGEST_VALUE:
-        raise ValueError(f"The kernel overflows on X. {OVERFLOW_REMEDY}")
 
 
 def bytes_per_problem(weights: Floats, noisy: bool, n_draws: int) -> float:

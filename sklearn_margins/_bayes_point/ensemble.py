@@ -16,8 +16,9 @@ from .._runtime.cluster import distribute
 from .._runtime.progress import Progress
 from ..exceptions import NotSeparableError
 from .calibration import OBSERVED
-from .centre import Centre, whole_matrix
+from .centre import Centre
 from .ep.posterior import indefinite_kernel
+from .matrix import whole_matrix
 from .noise.search import feature_variance
 from .outliers import capped_mean, capping_factors, ceiling
 

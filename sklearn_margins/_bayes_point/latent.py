@@ -13,7 +13,7 @@ from .._core.storage import stored_as
 from .._kernels import Gram, Samples, map_chunks
 from .._runtime.arrays import Data, Floats, Indices, count_rows, take_rows
 from .._runtime.linalg import column_squares, multiply
-from .centre import whole_matrix
+from .matrix import whole_matrix
 
 # A new sample's kernel values, their whitened copy, and one more while that is made.
 _COPIES_FOR_VARIANCE = 3

@@ -11,11 +11,11 @@ from .._kernels import Gram, training_gram
 from .._runtime.arrays import Data, Floats, Mask
 from .._runtime.linalg import invert_lower
 from .._runtime.memory import require_memory
-from .centre import whole_matrix
 from .ep.gaussian import Sites, site_factor
 from .ep.posterior import Posterior
+from .ep.slope import NOISE_EXPONENTS
 from .latent import LatentGaussian
-from .noise.slope import NOISE_EXPONENTS
+from .matrix import whole_matrix
 from .sampling.mass import estimate_log_evidence
 
 _N_PARTICLES = 1000

@@ -7,8 +7,8 @@ from .._core.data import TrainingSet
 from .._kernels import Gram, Kernel, resolve_gamma, training_gram
 from .._runtime.arrays import Data, Floats
 from .._runtime.linalg import is_positive_semidefinite
-from .centre import check_size, whole_matrix
 from .ep.posterior import indefinite_kernel
+from .matrix import check_size, whole_matrix
 from .noise.search import climb
 from .options import BayesPointOptions
 from .outliers import ceiling

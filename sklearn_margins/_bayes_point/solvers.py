@@ -13,9 +13,10 @@ from .._runtime.memory import affordable, require_memory, share_cache
 from .._runtime.progress import Progress
 from . import ensemble as perceptrons
 from .calibration import held_out_scores
-from .centre import Centre, Task, bytes_per_problem, find_centre, survey_evidence, whole_matrix
+from .centre import Centre, Task, bytes_per_problem, find_centre, survey_evidence
 from .core import Prior, most_pivots
 from .ep.low_rank import LowRank, working_bytes
+from .matrix import whole_matrix
 from .noise.regression import RANK, Regression, leading_pivots
 from .noise.search import DistinctSamples, feature_variance, prior_scale
 from .options import BayesPointOptions
@@ -84,10 +85,8 @@ class Observations:
         """What EP's binary problems share."""
         survey, weights = gram.restrict(self.surveyed), self.weights[self.surveyed]
         scale = self.fixed_scale or prior_scale(capped_mean(survey.diagonal(), weights))
-        gram, whole = (
-            self.with_intercept(gram, scale),
-            whole_matrix(self.with_intercept(survey, scale)),
-        )
+        gram = self.with_intercept(gram, scale)
+        whole = whole_matrix(self.with_intercept(survey, scale))
         # With noise=0 every label must be obeyed, and a kernel of distances keeps errors local.
         trims = self.noise != 0 and not kernel.is_distance_based
         leading, regression, trimmed = None, None, None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _parameters as rules
-from .._bayes_point.centre import whole_matrix
+from .._bayes_point.matrix import whole_matrix
 from .._bayes_point.sampling.ball import ball_radii, draw_from_cap, span_coordinates
 from .._bayes_point.solvers import draw_seed
 from .._core.margins import Margins, safe_ratio

@@ -85,13 +85,12 @@ class BayesPointClassifier(KernelClassifier):
         three need memory for n_samples² numbers. "perceptron" averages perceptrons that were
         trained on different orders of the samples, and needs far less.
 
-        "auto" takes "gibbs" if there is ``label_noise``, and otherwise "ep" for up to 4,000
-        samples, or fewer if there are many classes. For more samples it runs EP on a low-rank
-        approximation of the kernel where that suits the data, as it does with a linear kernel or
-        unscaled features, and otherwise takes "perceptron".
+        "auto" takes "gibbs" if there is ``label_noise``, and otherwise "ep". For more than 4,000
+        samples, or fewer if there are many classes, it runs EP on a *core* of the samples whose
+        labels are in doubt. That is approximate, and needs far less time and memory.
     tol : float, default=1e-3
-        EP stops once every sample's coefficient is within this relative distance of the value that
-        a further update would give it.
+        EP on the whole kernel matrix stops once every sample's coefficient is within this relative
+        distance of the value that a further update would give it. It has no effect on a core.
     max_iter : int, default=200
         The most passes over the samples, for EP or for each perceptron.
     n_draws : int, default=1000
@@ -124,7 +123,7 @@ class BayesPointClassifier(KernelClassifier):
         The weight of each class.
     support_ : ndarray of shape (n_support,)
         The positions in X of the samples that f is built from. These are all the samples of
-        positive weight, except with the perceptrons or a low-rank kernel.
+        positive weight, except with the perceptrons or a core.
     support_vectors_ : {ndarray, sparse matrix} of shape (n_support, n_features)
         Those samples. It is empty for a precomputed or callable kernel.
     dual_coef_ : ndarray of shape (n_problems, n_support)
@@ -133,7 +132,7 @@ class BayesPointClassifier(KernelClassifier):
     intercept_ : ndarray of shape (n_problems,)
         The constant term of each binary problem's function.
     solver_ : str
-        The solver that was used. EP on a low-rank kernel is also reported as "ep".
+        The solver that was used. EP on a core is also reported as "ep".
     noise_ : float or ndarray of shape (n_classes,)
         The variance of the noise in each binary problem.
     log_evidence_ : float or ndarray of shape (n_classes,)
@@ -294,8 +293,8 @@ class BayesPointClassifier(KernelClassifier):
         """Tell how uncertain ``decision_function`` is at each sample in X.
 
         This is the standard deviation of f(x) under EP's approximation to the posterior. It leaves
-        out the noise in the labels. The method exists only if the model has a posterior, which it
-        lacks after the perceptrons or a low-rank kernel, and only if the kernel is not precomputed.
+        out the noise in the labels. After a fit on a core, it tends to be too large. The method
+        does not exist with ``solver="perceptron"`` or a precomputed kernel.
 
         Parameters
         ----------
@@ -320,8 +319,7 @@ class BayesPointClassifier(KernelClassifier):
         odds from the binary problems are scaled to sum to 1. Unlike ``predict_proba``, it can rank
         samples differently from ``decision_function``.
 
-        The method exists only if the model has a posterior, which it lacks after the perceptrons or
-        a low-rank kernel, and only if the kernel is not precomputed.
+        The method does not exist with ``solver="perceptron"`` or a precomputed kernel.
 
         Parameters
         ----------
@@ -344,7 +342,7 @@ class BayesPointClassifier(KernelClassifier):
 
         With ``noise=0`` they are drawn uniformly from version space. They come from ``n_chains``
         chains of the Gibbs sampler if that was the solver, and otherwise of the billiard. The
-        method does not exist after the perceptrons or a low-rank kernel, which leave no posterior.
+        method does not exist after the perceptrons or a core, since it needs the whole matrix.
 
         Parameters
         ----------

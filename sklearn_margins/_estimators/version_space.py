@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._bayes_point.centre import bytes_per_problem, whole_matrix
+from .._bayes_point.centre import bytes_per_problem
 from .._bayes_point.diagnostics import warn_of_slow_mixing
 from .._bayes_point.ep.posterior import jittered_factor
+from .._bayes_point.matrix import whole_matrix
 from .._bayes_point.posterior import FittedPosterior
 from .._bayes_point.sampling.chains import Schedule
 from .._bayes_point.sampling.expansions import DrawRequest, ProblemDraws, draw_problem

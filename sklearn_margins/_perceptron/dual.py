@@ -119,7 +119,7 @@ class _MovingWindow:
         return max(min(fitting, n_rows if keeps_many else 2 * width), _FEWEST_SLOTS)
 
     def block_width(self, n_visited: int) -> int:
-        """That of equal blocks, each of whose rows can be kept against its own block if possible."""
+        """That of equal blocks, so narrow that each row can be kept against its own block."""
         if self.panels and 2 * self.capacity(n_visited) >= len(self.gram):
             return n_visited  # Seldom do more rows err, and one that has made way is soon made.
         least = _CHEAP_BLOCK if self.gram.cost < _CHEAP_ENTRY else _BLOCK

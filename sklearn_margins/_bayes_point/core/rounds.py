@@ -11,8 +11,8 @@ from ..ep.gaussian import Cavities, Sites, empty_version_space
 from ..ep.low_rank import LowRank
 from ..ep.posterior import Posterior
 from ..ep.refined import Refined
+from ..ep.slope import NoiseMoves, rescale_sites
 from ..ep.sweeps import Approximation, Settled, first_sites, log_evidence, log_likelihoods, sweep
-from ..noise.slope import NoiseMoves, rescale_sites
 from .membership import Doubts, interleaved
 from .prior import Prior
 

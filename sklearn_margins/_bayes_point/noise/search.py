@@ -11,9 +11,9 @@ from ...exceptions import NotSeparableError
 from ..core import Core, CoreFit, Prior
 from ..ep.gaussian import Sites
 from ..ep.posterior import Posterior
+from ..ep.slope import NOISE_EXPONENTS, NoiseMoves, rescale_sites
 from ..ep.sweeps import HEAVY, Settled, log_evidence, sweep
 from ..outliers import ceiling
-from .slope import NOISE_EXPONENTS, NoiseMoves, rescale_sites
 
 # The prior's scale stays 1, as the bounds need, while k(x, x) is within 2 to this power of 1.
 _ORDINARY_EXPONENT = 7

@@ -9,7 +9,7 @@ from ..._core.margins import Margins
 from ..._kernels import Gram
 from ..._runtime.arrays import Floats
 from ..._runtime.threads import checkpoint
-from ..centre import whole_matrix
+from ..matrix import whole_matrix
 
 # An eigenvalue below this share of the largest is taken for rounding, and not for a dimension.
 _LEAST_EIGENVALUE_SHARE = 1e-12

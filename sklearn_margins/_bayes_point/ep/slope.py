@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..ep.gaussian import Cavities, Gaussian, Sites
-from ..ep.posterior import Posterior
-from ..ep.sweeps import response, standard_scores
+from .gaussian import Cavities, Gaussian, Sites
+from .posterior import Posterior
+from .sweeps import response, standard_scores
 
 #: The noise is the prior's scale times 2 to one of these. The bounds pay for the range's length.
 NOISE_EXPONENTS = range(-40, 24)
