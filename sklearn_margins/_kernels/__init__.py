@@ -14,6 +14,7 @@ from .gram import Gram
 from .points import Layout, Points
 from .row_cache import RowCache
 from .samples import Samples
+from .symmetric_product import SymmetricProduct
 from .weights import RowWeights
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "RowCache",
     "RowWeights",
     "Samples",
+    "SymmetricProduct",
     "fits_whole",
     "gram_between",
     "kernel_names",

@@ -34,9 +34,9 @@ _DIRECT_ENTRY, _DIRECT_FEATURE = 1.5, 0.1
 # A vector instruction handles a fixed number of bytes, so these are for each byte of an entry:
 # the nanoseconds of the RBF formula, and the features that are multiplied in one nanosecond.
 _PANEL_FORMULA, _PANEL_FEATURES = 0.2, 70
-_BLAS_FORMULA, _BLAS_FEATURES = 0.25, 140
+_DENSE_FORMULA, _DENSE_FEATURES = 0.25, 140
 
-#: Panels beat BLAS up to this many features, however dense the samples are.
+#: Compressed panels beat dense products up to this many features, however dense the samples are.
 FEW_FEATURES = 64
 #: Panels are kept for single rows up to this many features, and this many numbers in all. Larger
 #: ones leave the processor's cache, and rows are then better computed in batches.
@@ -63,6 +63,6 @@ def direct_entry(n_features: int) -> float:
     return _DIRECT_ENTRY + _DIRECT_FEATURE * n_features
 
 
-def blas_entry(formula_cost: float, n_features: int, itemsize: int) -> float:
-    """An entry from a dense matrix product."""
-    return (_BLAS_FORMULA * formula_cost + n_features / _BLAS_FEATURES) * itemsize
+def dense_entry(formula_cost: float, n_features: int, itemsize: int) -> float:
+    """An entry from ``dense_products``."""
+    return (_DENSE_FORMULA * formula_cost + n_features / _DENSE_FEATURES) * itemsize

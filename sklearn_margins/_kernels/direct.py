@@ -1,6 +1,6 @@
 """One sample against many, straight from dense features, inside compiled code.
 
-Panels and BLAS are faster on blocks, but take some 100 µs of Python to set up. This way takes none,
+The sources are faster on blocks, but take some 100 µs of Python to set up. This way takes none,
 so it serves small problems and the prediction of a few samples.
 """
 

@@ -11,12 +11,13 @@ from .._runtime.arrays import Floats, Indices, spans
 from .._runtime.compile import compiled
 from .._runtime.threads import checkpoint, parallel_map
 from . import costs, rounding
+from .dense import dense_products
 from .features import Features
 from .formula_calls import address_of
 from .formulas import Formula, identity
 from .metrics import Entries, Metric, distances_to_one
 from .panels import KeptPanels, keep_panels, make_scratch, sweep_panels
-from .points import REMOTE, CompressedPoints, DensePoints
+from .points import REMOTE, CompressedPoints
 from .samples import Samples
 from .source import MatrixSource, Source
 from .weights import RowWeights
@@ -25,9 +26,9 @@ from .weights import RowWeights
 _NEGLIGIBLE_EXPONENT = -20
 # A few times float64's rounding error, for each product in an expanded distance.
 _ERROR_PER_PRODUCT = 1e-15
-# A tile's rows hold about this many numbers. For BLAS they are copied, and should stay in the
-# processor's cache. A panel is transposed once for all the rows, so more rows repay that better.
-_BLAS_ROW_NUMBERS, _PANEL_ROW_NUMBERS = 2**20, 2**22
+# A tile's rows hold about this many numbers. A dense tile then takes some milliseconds. A panel of
+# compressed points is transposed once for all the rows, so more rows repay that better.
+_DENSE_ROW_NUMBERS, _PANEL_ROW_NUMBERS = 2**20, 2**22
 _LEAST_HEIGHT, _MOST_PANEL_HEIGHT = 16, 4096
 # The points in one float32 panel, which are those of two float64 panels.
 _PANEL_WIDTH = 64
@@ -43,7 +44,7 @@ def formula_source(left: Samples, right: Samples) -> "FormulaSource":
     if left.metric is not None:
         return MetricSource(left, right)
     is_compressed = isinstance(left.points, CompressedPoints)
-    return PanelSource(left, right) if is_compressed else BlasSource(left, right)
+    return PanelSource(left, right) if is_compressed else DenseSource(left, right)
 
 
 class FormulaSource(Source):
@@ -138,29 +139,21 @@ class StoredSource(FormulaSource):
         return MatrixSource(self.left.points.stored_arguments).tile(rows, columns)
 
 
-class BlasSource(FormulaSource):
-    """Products of many dense features: a tile is one matrix product."""
+class DenseSource(FormulaSource):
+    """Products of many dense features."""
 
     def __init__(self, left: Samples, right: Samples) -> None:
         super().__init__(left, right)
         n_features = left.points.n_features
-        self.cost = costs.blas_entry(self.kernel.family.cost, n_features, self.dtype.itemsize)
-        self.height = min(max(_BLAS_ROW_NUMBERS // n_features, _LEAST_HEIGHT), Source.height)
+        self.cost = costs.dense_entry(self.kernel.family.cost, n_features, self.dtype.itemsize)
+        self.height = min(max(_DENSE_ROW_NUMBERS // n_features, _LEAST_HEIGHT), Source.height)
         self.width = min(self.height, Source.width)
-        self._last_rows: tuple[Any, Any] = (None, None)
+
+    def tile_width(self, n_rows: int) -> int:
+        return self.width * (self.height // n_rows)  # Few rows must repay their transposing.
 
     def arguments(self, rows: Indices, columns: Indices) -> Floats:
-        # Consecutive tiles share their rows. Threads may race here, which only costs a copy.
-        known, gathered = self._last_rows
-        if known is not rows:
-            gathered = self.left.points.matrix(rows)
-            self._last_rows = rows, gathered
-        assert isinstance(self.right.points, DensePoints)
-        others, (first, *rest) = self.right.points.matrix(columns).T, self.right.points.stages
-        tile = gathered[:, first] @ others[first]
-        part = np.empty_like(tile) if rest else None
-        for stage in rest:
-            tile += np.matmul(gathered[:, stage], others[stage], out=part)
+        tile = dense_products(self.left.points.values, rows, self.right.points.values, columns)
         if self.left.expands_distances:
             _add_offsets(tile, self.left.offsets[rows], self.right.offsets[columns])
         return tile

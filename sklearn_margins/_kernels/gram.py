@@ -61,6 +61,11 @@ class Gram:
         return np.dtype(self._source.dtype)
 
     @property
+    def is_worth_mirroring(self) -> bool:
+        """Whether an entry may be taken from its mirror image, and costs more than that."""
+        return self._source.may_mirror and self.cost >= DEARER_THAN_MIRRORING
+
+    @property
     def asymmetry(self) -> float:
         """The largest |K[i, j] − K[j, i]| of a user's kernel that was symmetrised, and else 0."""
         return self._source.asymmetry
@@ -122,11 +127,9 @@ class Gram:
 
     def symmetric_block(self, points: Indices) -> Floats:
         """K[points, points]. If its values are dear, only those on one side are computed."""
-        n, n_strips = (
-            len(points),
-            min(int(len(points) ** 2 * self.cost // WORTH_MIRRORING), _MOST_STRIPS),
-        )
-        if n_strips < 2 or self.cost < DEARER_THAN_MIRRORING or not self._source.may_mirror:
+        n = len(points)
+        n_strips = min(int(n**2 * self.cost // WORTH_MIRRORING), _MOST_STRIPS)
+        if n_strips < 2 or not self.is_worth_mirroring:
             return self.block(points, points)
         block = np.empty((n, n), self.dtype)
         for strip in spans(n, _STRIP_STEP * -(-n // (n_strips * _STRIP_STEP))):

@@ -2,8 +2,8 @@
 
 A panel is a few dozen points, transposed so that one feature's values lie side by side in vector
 registers, with a lane for each point. Each stored value of a row then costs one vector operation
-over the panel. That skips zeros, and with few features it beats BLAS, which has to pack, clear and
-store. An entry's value does not depend on the tile that it falls in.
+over the panel. That skips zeros, and with few features it beats ``dense``, which has to store
+each tile. An entry's value does not depend on the tile that it falls in.
 """
 
 from typing import Any, NamedTuple

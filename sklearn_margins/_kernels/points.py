@@ -13,6 +13,7 @@ from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .columns import UsedColumns
 from .costs import FEW_FEATURES, MOSTLY_ZERO, NUMBERS_PER_TASK
+from .dense import sum_depth
 from .families import EXPANDED_DISTANCE, Kernel
 
 # The layout is chosen from 32 samples and one in 64 of the rest, up to 512. Any origin near the
@@ -24,8 +25,6 @@ REMOTE = 3e4
 _MOST_REMOTE_SHARE = 0.02
 # A matrix-vector product copies this many numbers at a time, which stay in the L2 cache.
 _NUMBERS_PER_PROJECTION = 2**15
-# BLAS keeps nine tenths of its speed on this many features. More stages would mostly add Python.
-_STAGE_FEATURES, _MOST_STAGES = 72, 12
 
 
 @dataclass
@@ -45,7 +44,7 @@ class _Points:
 
 @dataclass
 class DensePoints(_Points):
-    """``values`` is a matrix with a row for each point, as BLAS takes it."""
+    """``values`` is a C-ordered matrix with a row for each point."""
 
     @property
     def n_features(self) -> int:
@@ -55,23 +54,10 @@ class DensePoints(_Points):
     def row_lengths(self) -> Indices:
         return np.full(len(self.values), self.n_features)
 
-    @cached_property
-    def stages(self) -> list[slice]:
-        """Runs of features whose products are summed apart, and only then added together.
-
-        In the worst case, the error of a sum grows with its number of terms. Short sums thus have a
-        far smaller bound, and fewer float32 values need to be checked in float64.
-        """
-        n_features = self.n_features
-        if self.values.dtype != np.float32:
-            return [slice(0, n_features)]
-        n_stages = min(-(-n_features // _STAGE_FEATURES), _MOST_STAGES)
-        return spans(n_features, -(-n_features // n_stages))
-
     @property
     def sum_depths(self) -> Indices:
         """For each point, the most roundings that a term of one of its products can meet."""
-        return np.full(len(self.values), self.stages[0].stop + len(self.stages) - 1)
+        return np.full(len(self.values), sum_depth(self.n_features))
 
     @cached_property
     def column_sizes(self) -> Floats:
@@ -215,7 +201,7 @@ class Layout:
                 norms[span] = np.einsum("ij,ij->i", values[span], values[span])
 
         values, norms = X, np.empty(len(X))
-        if self.origin.any():
+        if self.origin.any() or not X.flags.c_contiguous:
             _require_copy(X.nbytes)
             values = np.empty(X.shape)
         parallel_map(shift, spans(len(X), NUMBERS_PER_TASK // X.shape[1]))

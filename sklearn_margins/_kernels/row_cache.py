@@ -112,10 +112,13 @@ class RowCache:
         slots = self.ring.slot_of[points]
         known, new = np.flatnonzero(slots != ABSENT), np.flatnonzero(slots == ABSENT)
         if not len(known):
-            return self.gram.block(points, points)
+            return self.gram.symmetric_block(points)
         block = np.empty((len(points), len(points)), self.gram.dtype)
         gather(read_only(self.ring.rows), slots[known], points, block, known, 0)
-        if len(new):
+        if len(new) and self.gram.is_worth_mirroring:
+            block[new] = block[:, new].T
+            block[new[:, None], new] = self.gram.symmetric_block(points[new])
+        elif len(new):
             block[new] = self.gram.block(points[new], points)
         return block
 

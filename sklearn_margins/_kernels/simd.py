@@ -92,7 +92,7 @@ def exp_of_lanes(typing_context: Any, values: Any, start: Any, factor: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.gep(array_data(context, builder, values, arguments[0]), [arguments[1]])
-        factors = _spread(builder, arguments[2], PANEL_BYTES * 8 // bits)
+        factors = spread(builder, arguments[2], PANEL_BYTES * 8 // bits)
         lanes = builder.bitcast(first, factors.type.as_pointer())
         exponents = builder.fmul(factors, builder.load(lanes, align=4))
         builder.store(_emit_exp(builder, exponents, bits), lanes, align=4)
@@ -127,7 +127,7 @@ def _emit_exp(builder: Any, x: Any, bits: int) -> Any:
     return builder.select(builder.fcmp_ordered("<", x, constant(least)), constant(0.0), result)
 
 
-def _spread(builder: Any, scalar: Any, n_lanes: int) -> Any:
+def spread(builder: Any, scalar: Any, n_lanes: int) -> Any:
     nowhere = ir.VectorType(scalar.type, n_lanes)(None)
     in_first_lane = builder.insert_element(nowhere, scalar, ir.IntType(32)(0))
     everywhere = ir.VectorType(ir.IntType(32), n_lanes)(None)
@@ -184,7 +184,7 @@ def row_against_panel(
                 builder.cbranch(builder.icmp_signed("<", feature, limit), body, done)
             with builder.goto_block(body):
                 slot = builder.zext(item(slots, feature), wide)
-                x = Reals(builder, _spread(builder, item(values, k), n_lanes))
+                x = Reals(builder, spread(builder, item(values, k), n_lanes))
                 z = Reals(builder, builder.load(lanes(panel, slot), align=4))
                 builder.store((Reals(builder, builder.load(total)) + term(x, z)).value, total)
                 builder.store(builder.add(k, wide(1)), cursor)
@@ -207,7 +207,7 @@ def row_against_panel(
                 with storing:
                     emit_loop(terms.term)
         rest = builder.fadd(
-            _spread(builder, offset, n_lanes), builder.load(lanes(so_far, place), align=4)
+            spread(builder, offset, n_lanes), builder.load(lanes(so_far, place), align=4)
         )
         builder.store(builder.fadd(builder.load(total), rest), lanes(out, line), align=4)
         return builder.load(cursor)

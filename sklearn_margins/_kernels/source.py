@@ -46,7 +46,11 @@ class Source(ABC):
 
     @abstractmethod
     def tile(self, rows: Indices, columns: Indices) -> Floats:
-        """K[rows, columns], for at most ``width`` columns."""
+        """K[rows, columns], for at most ``tile_width`` columns."""
+
+    def tile_width(self, n_rows: int) -> int:
+        """A multiple of ``width``. It may be larger only if no value depends on its tile."""
+        return self.width
 
     @abstractmethod
     def diagonal(self) -> Floats:
@@ -54,7 +58,7 @@ class Source(ABC):
 
     def fill(self, rows: Indices, columns: Indices, out: Floats, first: int) -> None:
         """Write K[rows, columns] to the columns of ``out`` from ``first`` on."""
-        for span in spans(len(columns), self.width):
+        for span in spans(len(columns), self.tile_width(len(rows))):
             checkpoint()
             out[:, first + span.start : first + span.stop] = self.tile(rows, columns[span])
 
@@ -62,7 +66,7 @@ class Source(ABC):
         self, rows: Indices, weights: RowWeights, columns: Indices, out: Floats, first: int
     ) -> None:
         """Add weightsᵀ K[rows, columns] to the columns of ``out`` from ``first`` on."""
-        for span in spans(len(columns), self.width):
+        for span in spans(len(columns), self.tile_width(len(rows))):
             checkpoint()
             weights.add_to(out, first + span.start, self.tile(rows, columns[span]))
 

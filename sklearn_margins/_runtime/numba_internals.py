@@ -5,11 +5,13 @@ and pyproject.toml allows no release that this file has not been tested with.
 """
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -60,6 +62,12 @@ def users_cache_folder() -> str:
     return str(user_cache_dir("numba", appauthor=False))
 
 
+def has_avx512() -> bool:
+    """Whether Numba compiles for vector registers of 64 bytes."""
+    asked = config.CPU_FEATURES  # type: ignore[attr-defined]
+    return "+avx512f" in (get_host_cpu_features() if asked is None else asked).split(",")
+
+
 def procedure_address(function: Callable[..., None], argument_types: tuple[Any, ...]) -> int:
     """Compile a function that returns nothing. The address holds in this process only."""
     dispatcher: Any = function
@@ -89,6 +97,18 @@ def call_procedure(
 def array_data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
     """The pointer to an array's first item."""
     return context.make_array(array_type)(context, builder, array).data
+
+
+def array_length(context: Any, builder: Any, array_type: Any, array: Any, axis: int) -> Any:
+    shape = context.make_array(array_type)(context, builder, array).shape
+    return builder.extract_value(shape, axis)
+
+
+@contextmanager
+def counted_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """What is emitted inside runs for each index from 0 up to the count."""
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
 
 
 def local_variable(builder: Any, value: Any) -> Any:

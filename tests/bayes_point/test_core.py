@@ -15,8 +15,8 @@ from sklearn.svm import SVC
 from sklearn_margins import BayesPointClassifier
 from sklearn_margins._bayes_point import choice
 from sklearn_margins._bayes_point.ep.low_rank import factorise
-from sklearn_margins._bayes_point.ep.refined import Refined, SymmetricProduct
-from sklearn_margins._kernels import Kernel, training_gram
+from sklearn_margins._bayes_point.ep.refined import Refined
+from sklearn_margins._kernels import Kernel, SymmetricProduct, training_gram
 from sklearn_margins.exceptions import NotSeparableError
 
 N = 1200

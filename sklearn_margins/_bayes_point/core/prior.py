@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels import Gram
+from ..._kernels import Gram, SymmetricProduct
 from ..._runtime.arrays import Floats, Indices
 from ..ep.low_rank import LowRank, factorise
-from ..ep.refined import Refined, SymmetricProduct
+from ..ep.refined import Refined
 
 # The squared rank is at most this multiple of the samples, which costs about what refining does.
 # The rank may always reach the second figure. Beyond that, the features have at most the third.

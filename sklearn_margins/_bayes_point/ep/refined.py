@@ -6,9 +6,8 @@ those, and give the variances, on which the classifier depends far less.
 
 import numpy as np
 
-from ..._kernels import Gram
-from ..._runtime.arrays import Floats, spans
-from ..._runtime.threads import parallel_map
+from ..._kernels import SymmetricProduct
+from ..._runtime.arrays import Floats
 from .low_rank import Factor, LowRank
 
 # Conjugate gradients stop once the squared error is about this share of ‖w‖², or after so many.
@@ -17,42 +16,6 @@ _SQUARED_ERROR, _MOST_ITERATIONS = 0.003, 20
 _PROBE_ERROR = 0.02
 # The variances are divided by at most so much, and that factor is found in so many steps.
 _MOST_CORRECTION, _CORRECTION_STEPS = 10.0, 6
-# A strip of the matrix is used twice in a row, so it should stay in the processor's cache.
-_STRIP_ENTRIES, _LEAST_STRIP = 2**19, 128
-
-
-class SymmetricProduct:
-    """Products with a Gram, from the strips of its lower half. Those that fit are kept."""
-
-    def __init__(self, gram: Gram, cache_bytes: float) -> None:
-        self._gram, self._is_linear = gram, gram.with_constant(0).features() is not None
-        self._strips = spans(len(gram), max(_STRIP_ENTRIES // len(gram), _LEAST_STRIP))
-        sizes = [(strip.stop - strip.start) * strip.stop for strip in self._strips]
-        self._n_kept = np.count_nonzero(np.cumsum(sizes) * gram.dtype.itemsize <= cache_bytes)
-        self._kept: dict[int, Floats] = {}
-
-    def __call__(self, vector: Floats) -> Floats:
-        if self._is_linear:
-            return self._gram.combine(None, vector)
-        rounded, product = vector.astype(self._gram.dtype), np.zeros(len(vector))
-
-        def of_strip(number: int) -> tuple[Floats, Floats]:
-            rows, block = self._strips[number], self._block(number)
-            return rounded[: rows.stop] @ block, block[: rows.start] @ rounded[rows]
-
-        numbers = range(len(self._strips))[::-1]  # The last strips are the longest.
-        for number, (own, above) in zip(numbers, parallel_map(of_strip, numbers), strict=True):
-            product[self._strips[number]] += own
-            product[: len(above)] += above
-        return product
-
-    def _block(self, number: int) -> Floats:
-        if (block := self._kept.get(number)) is None:
-            strip = self._strips[number]
-            block = self._gram.block(np.arange(strip.stop), np.arange(strip.start, strip.stop))
-            if number < self._n_kept:
-                self._kept[number] = block
-        return block
 
 
 class Refined:

@@ -47,7 +47,7 @@ _GENERAL_PROBLEM = 5e5
 #: Neither this nor ``LARGEST_WORKING_SET`` may exceed ``smo.MOST_POINTS``.
 LARGEST_BATCHED = 2048
 #: Up to this many features, a batch computes each row as it is needed. With more, it takes whole
-#: blocks from BLAS or panels, although it may use only some of their rows.
+#: blocks from the Gram, although it may use only some of their rows.
 MOST_DIRECT_FEATURES = 64
 #: Blocks are computed between groups of classes, with about this many samples in a group.
 GROUP_SIZE = 512
@@ -77,6 +77,9 @@ SPARE_CACHE = 0.25
 # Above this cost of a kernel value, keeping rows beats computing them again. A linear kernel
 # updates the gradient through w, so rows serve only its blocks, and must be costlier and short.
 _CACHE_ABOVE, _CACHE_LINEAR_ABOVE, _LONGEST_LINEAR_ROW = 2.0, 10.0, 16_000
+# Above this cost of a kernel value, it pays to store it for its mirror image. The memory for that
+# grows with the points, and reaches about 30 MB for each thread at the second number.
+_HALVE_ABOVE, _MOST_HALVED = 12.0, 20_000
 
 # The choices between SMO and the interior point method.
 #: The most features that it takes. Squaring a chunk of more would delay Ctrl-C.
@@ -117,6 +120,12 @@ def is_worth_caching(gram: Gram, is_linear: bool) -> bool:
     if is_linear:
         return gram.cost > _CACHE_LINEAR_ABOVE and n_points <= _LONGEST_LINEAR_ROW
     return gram.cost > _CACHE_ABOVE
+
+
+def half_product_pays(gram: Gram, n_points: int) -> bool:
+    """Whether K @ a among so many points is best taken from strips of half their matrix."""
+    is_dear = gram.is_worth_mirroring and gram.cost > _HALVE_ABOVE and not gram.has_repeats
+    return is_dear and SMALL_PROBLEM < n_points <= _MOST_HALVED
 
 
 def smo_step(row_bytes: int) -> float:

@@ -4,8 +4,9 @@ import copy
 
 import numpy as np
 
-from ..._kernels import Gram
+from ..._kernels import Gram, SymmetricProduct
 from ..._runtime.arrays import Floats, Indices, Mask
+from . import costs
 from .optimality import find_extremes, find_multipliers, find_shift
 from .problem import DualProblem
 
@@ -96,8 +97,7 @@ class DualState:
             self.w = features.weighted_sum(self.coefficients)
             values = features.project(self.w)[where]
         else:
-            support = np.flatnonzero(self.coefficients)
-            values = gram.combine(support, self.coefficients[support], points)
+            values = _products(gram, self.coefficients, points)
         self.gradient[where] = self.problem.targets[where] - values
         self.rounding_error[where] = 0.0
         if points is None:
@@ -114,3 +114,16 @@ class DualState:
     @property
     def _arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self.gradient, self.coefficients, self.problem.lower, self.problem.upper
+
+
+def _products(gram: Gram, coefficients: Floats, points: Indices | None) -> Floats:
+    """Ka at these points, which must rise. A value between two support vectors can serve both."""
+    support = np.flatnonzero(coefficients)
+    points, a = np.arange(len(gram)) if points is None else points, coefficients[support]
+    is_support = coefficients[points] != 0
+    if not (costs.half_product_pays(gram, len(support)) and is_support.sum() == len(support)):
+        return gram.combine(support, a, points)
+    values = np.empty(len(points))
+    values[is_support] = SymmetricProduct(gram.restrict(support))(a)
+    values[~is_support] = gram.combine(support, a, points[~is_support])
+    return values
