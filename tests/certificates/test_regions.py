@@ -199,6 +199,19 @@ def test_a_small_nu_is_solved_finely_enough_for_a_tight_bound(n_samples, nu):
     assert n_kept(model) <= 1.2 * n_kept(exact) + 2
 
 
+@pytest.mark.slow
+def test_a_dear_proof_is_left_out_until_tol_asks_for_it():
+    X, new = np.split(np.random.default_rng(0).random((22_000, 2)), [2000])
+    quick, proved = (svm.OneClassSVM(nu=0.02, gamma=300, tol=tol).fit(X) for tol in (1e-3, 1e-6))
+    assert np.mean(quick.predict(X) < 0) <= 0.02
+    assert_allclose(quick.decision_function(new), proved.decision_function(new), atol=1e-2)
+    unproved, certificate = sm.certify(quick), sm.certify(proved)
+    assert not unproved.rigorous
+    assert "tol=1e-06" in " ".join(map(str, unproved.caveats))
+    assert certificate.rigorous
+    assert np.mean(proved.predict(new) < 0) <= certificate.bound < 0.7
+
+
 def test_a_regressor_without_a_tube_is_told_so():
     X, y = draw(200)
     model = TransformedTargetRegressor(svm.SVR(), transformer=StandardScaler()).fit(X, y)

@@ -14,5 +14,6 @@ the bounds, so a poor solution gives a larger set, and never a false one.
 
 from .iterates import Evaluator, Iterate
 from .prove import NOT_SOLVED, Proof, prove
+from .refine import may_move
 
-__all__ = ["NOT_SOLVED", "Evaluator", "Iterate", "Proof", "prove"]
+__all__ = ["NOT_SOLVED", "Evaluator", "Iterate", "Proof", "may_move", "prove"]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..._kernels import Gram
-from ..._runtime.arrays import Floats, Indices
+from ..._runtime.arrays import Floats, Indices, Mask
 from ..._runtime.linalg import cholesky, cholesky_solve
 from ..solver import KernelMatrix, solve_one
 from ..solver.interior_point.method import InteriorPoint
@@ -52,10 +52,7 @@ def refine(
     for _ in range(_MOST_ROUNDS):
         if not tol <= (violation := state.violation()) < math.inf:
             break
-        intercept, shift = state.multipliers()
-        residuals = state.gradient - intercept - shift * problem.sides
-        may_rise = state.coefficients < problem.upper
-        is_solved_for |= np.where(may_rise, residuals, -residuals) > -_NEAR * violation
+        is_solved_for |= may_move(state)
         a = _solve_for(evaluator, state, np.flatnonzero(is_solved_for), tol / 2, cache_bytes)
         iterate = evaluator.moved(iterate, a)
         state = state_at(problem, iterate, push)
@@ -65,6 +62,14 @@ def refine(
         if has_met_rounding and is_solved_for[_violators(state)].all():
             break
     return best
+
+
+def may_move(state: DualState) -> Mask:
+    """The coefficients that are free, or so near to it that a finer solution may move them."""
+    intercept, shift = state.multipliers()
+    residuals = state.gradient - intercept - shift * state.problem.sides
+    may_rise = state.coefficients < state.problem.upper
+    return state.free() | (np.where(may_rise, residuals, -residuals) > -_NEAR * state.violation())
 
 
 def _violators(state: DualState) -> Indices:

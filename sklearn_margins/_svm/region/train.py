@@ -19,11 +19,10 @@ from ..._runtime.notices import warn
 from ..._runtime.progress import Progress
 from ...exceptions import NotSeparableError
 from ..options import RegionOptions, convergence_message
-from ..proof import NOT_SOLVED
 from ..solver import DualSolution, KernelMatrix, Status, solve_one
 from ..solver.solution import LinearWeights, as_coef
 from .formulations import Formulation, epsilon_regression, nu_regression, one_class, typical_size
-from .widening import Region, prove_region
+from .widening import PROOF_SKIPPED, Region, is_proof_too_dear, prove_region
 
 # Under an indefinite kernel, this share of the size of f's terms stands for its rounding.
 _ROUNDING = 1e-11
@@ -129,7 +128,11 @@ def _solve(
         is_convex = matrix.kernel.positive_definite
         if is_convex is None:
             is_convex = looks_definite(matrix.grams.float64, np.flatnonzero(region.coefficients))
-        if is_convex:
+        # A kernel of finite dimension may leave f flat, which only the proof notices.
+        may_skip = solution.status is Status.CONVERGED and not matrix.kernel.dimension(1)
+        if may_skip and is_proof_too_dear(formulation.problem, solution, options.tol):
+            region = region._replace(why_unproved=PROOF_SKIPPED)
+        elif is_convex:
             region = prove_region(formulation, solution, matrix)
         progress.report(0)
     return solution, region, is_convex
@@ -176,7 +179,7 @@ def _compression(
         is_kept = with_longest(is_kept, row_norms(data.X) if kernel.has_formula else diagonal)
     counts = Counts(
         n_kept=int(np.count_nonzero(is_kept & ~data.is_setup)),
-        caveats=(NOT_SOLVED,) if region.is_kept is None else (),
+        caveats=(region.why_unproved,) if region.is_kept is None else (),
         members=data.rows[is_kept],
     )
     return Compression(

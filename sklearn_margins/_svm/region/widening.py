@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.evidence import Caveat
 from ..._kernels import Kernel, precise_gram
 from ..._runtime.arrays import Floats, Mask
-from ..proof import Evaluator, Iterate, prove
+from ..proof import NOT_SOLVED, Evaluator, Iterate, may_move, prove
 from ..solver import DualProblem, DualSolution, KernelMatrix, Status
 from ..solver.precision import EPS
+from ..solver.state import DualState
 from .formulations import Formulation
 
 # The bounds are not worth a region that is wider by more than this share of the size of f.
@@ -18,6 +20,18 @@ _MOST_WIDENING = 0.02
 _FLOAT32_ERROR = 8e-8
 # Refining seldom moves f by more than this multiple of the violation, which counts as at least so.
 _NEAR, _LEAST_VIOLATION = 100, 1e-4
+# The proof is always made up to so many samples near the edge, where it is quick, and up to so many
+# on the edge, where its bound can be tight.
+_FEW_NEAR, _FEW_FREE = 1000, 500
+# In kernel values, what the proof costs for each pair of samples near the edge, and a step of SMO.
+_PROOF_PER_PAIR, _STEP = 10, 1000
+#: A tol this fine asks for the proof, whatever that costs.
+_TOL_FOR_PROOF = 1e-6
+PROOF_SKIPPED = Caveat(
+    "So many samples lie on the edge of the region that the proof would have taken far longer "
+    "than the fit, and it was left out.",
+    f"Fit with tol={_TOL_FOR_PROOF:g}, which always makes the proof, or with a smaller gamma.",
+)
 
 
 class Region(NamedTuple):
@@ -33,6 +47,7 @@ class Region(NamedTuple):
     is_kept: Mask | None
     #: Whether the exact w may have nothing in it but a constant.
     may_be_flat: bool = False
+    why_unproved: Caveat = NOT_SOLVED
 
     @classmethod
     def unproved(cls, solution: DualSolution, n_copies: int, rounding: float) -> "Region":
@@ -41,6 +56,16 @@ class Region(NamedTuple):
         is_solved = solution.status is Status.CONVERGED
         widening = rounding + (max(solution.violation, 0.0) if is_solved else 0.0)
         return cls(coefficients, solution.w, solution.intercept, solution.shift, widening, None)
+
+
+def is_proof_too_dear(problem: DualProblem, solution: DualSolution, tol: float) -> bool:
+    """Leaving it out costs only the bound. The function still meets ``tol``."""
+    state = DualState(problem, solution.coefficients, solution.gradient)
+    if tol <= _TOL_FOR_PROOF or np.count_nonzero(state.free()) <= _FEW_FREE:
+        return False
+    n_near = np.count_nonzero(may_move(state))
+    of_fit = len(problem.targets) * np.count_nonzero(state.coefficients) + _STEP * solution.n_steps
+    return bool(n_near > _FEW_NEAR and _PROOF_PER_PAIR * n_near**2 > of_fit)
 
 
 def prove_region(formulation: Formulation, solution: DualSolution, matrix: KernelMatrix) -> Region:
