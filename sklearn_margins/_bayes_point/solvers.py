@@ -97,9 +97,9 @@ class Observations:
                 counted = self.weights if self.distinct is None else self.distinct.weights
                 regression = Regression.capped(leading, counted)
             trimmed = Regression.trimmed(leading, self.weights) if trims else None
-        cache_bytes, _ = share_cache(
-            self.options.cache_bytes - gram.n_bytes, 4 * len(gram) ** 2, len(self.signs)
-        )
+        taken = gram.n_bytes + (0 if leading is None else leading.features.nbytes)
+        spare = max(self.options.cache_bytes - taken, 0)
+        cache_bytes, _ = share_cache(spare, 4 * len(gram) ** 2, len(self.signs))
         return Task(
             prior=Prior(gram, None if kernel.is_linear else gram.in_float32(), cache_bytes),
             matrix=whole if self.is_whole or leading is None else leading,

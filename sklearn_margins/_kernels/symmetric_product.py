@@ -16,8 +16,10 @@ class SymmetricProduct:
     def __init__(self, gram: Gram, cache_bytes: float = 0) -> None:
         self._gram, self._is_linear = gram, gram.with_constant(0).features() is not None
         self._strips = spans(len(gram), max(_STRIP_ENTRIES // len(gram), _LEAST_STRIP))
-        sizes = [(strip.stop - strip.start) * strip.stop for strip in self._strips]
-        self._n_kept = np.count_nonzero(np.cumsum(sizes) * gram.dtype.itemsize <= cache_bytes)
+        sizes = np.array([(strip.stop - strip.start) * strip.stop for strip in self._strips])
+        kept = sizes[sizes.cumsum() * gram.dtype.itemsize <= cache_bytes]
+        # The system gets one large array back when it is freed, and many small ones it does not.
+        self._rooms = np.split(np.empty(kept.sum(), gram.dtype), kept.cumsum())[:-1]
         self._kept: dict[int, Floats] = {}
 
     def __call__(self, vector: Floats) -> Floats:
@@ -36,9 +38,12 @@ class SymmetricProduct:
         return product
 
     def _block(self, number: int) -> Floats:
-        if (block := self._kept.get(number)) is None:
-            strip = self._strips[number]
-            block = self._gram.block(np.arange(strip.stop), np.arange(strip.start, strip.stop))
-            if number < self._n_kept:
-                self._kept[number] = block
-        return block
+        if number in self._kept:
+            return self._kept[number]
+        strip = self._strips[number]
+        rows, columns = np.arange(strip.stop), np.arange(strip.start, strip.stop)
+        if number >= len(self._rooms):
+            return self._gram.block(rows, columns)
+        room = self._rooms[number].reshape(len(rows), len(columns))
+        self._kept[number] = self._gram.block(rows, columns, out=room)
+        return room

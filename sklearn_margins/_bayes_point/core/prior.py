@@ -16,8 +16,9 @@ _SQUARED_RANK_PER_SAMPLE, _LEAST_RANK_LIMIT, _MOST_ENTRIES = 50, 128, 5e7
 # Refining costs the square of the samples, so beyond so many the pivots may miss more. Beyond the
 # second number they must do as they are, so that the work grows only in proportion.
 _CHEAPLY_REFINED, _MOST_REFINED = 3000, 40_000
-# Kernel values may be float32 if their rounding is below this share of what it must not disturb.
-_HARMLESS_ROUNDING = 0.02
+# Kernel values may be float32 if the limit on their rounding is below the first share of a site's
+# variance, or the second of a screened value's deviation. The rounding itself is far below that.
+_HARMLESS_IN_SOLVING, _HARMLESS_IN_SCREENING = 0.02, 0.2
 
 
 def most_pivots(n_samples: int) -> int:
@@ -51,9 +52,10 @@ class Prior(NamedTuple):
             return low_rank
         if self.float32 is not None:
             by_row, by_column = self.float32.rounding()
-            if (precisions * by_row * by_column).max() < _HARMLESS_ROUNDING:
+            if (precisions * by_row * by_column).max() < _HARMLESS_IN_SOLVING:
                 gram = self.float32
-        return Refined(low_rank, SymmetricProduct(gram, self.cache_bytes), coefficients)
+        product = SymmetricProduct(gram, self.cache_bytes - low_rank.features.nbytes)
+        return Refined(low_rank, product, coefficients)
 
     def evaluate(
         self, basis: Indices, coefficients: Floats, samples: Indices, deviations: Floats | float
@@ -63,6 +65,6 @@ class Prior(NamedTuple):
         if self.float32 is not None:
             by_row, by_column = self.float32.rounding()
             errors = np.linalg.norm(coefficients * by_row[basis]) * by_column[samples]
-            if (errors < _HARMLESS_ROUNDING * deviations).all():
+            if (errors < _HARMLESS_IN_SCREENING * deviations).all():
                 gram = self.float32
         return gram.combine(basis, coefficients, samples)
