@@ -33,13 +33,13 @@ from sklearn.datasets import load_digits
 X, y = load_digits(return_X_y=True)
 start = time.perf_counter()
 from sklearn_margins import MaxMarginSVC
-MaxMarginSVC().fit(X, y)
+MaxMarginSVC().fit(X, y).predict(X)
 print(time.perf_counter() - start)
 """
 
 
 def first_fits() -> None:
-    print_header("import and first fit on digits", "s")
+    print_header("import, first fit and first prediction on digits", "s")
     with tempfile.TemporaryDirectory() as cache:
         for title in ("after installing", "in a later process"):
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}

@@ -51,12 +51,14 @@ class Task(NamedTuple):
     """What the binary problems of a fit share."""
 
     prior: Prior  #: K + constant
-    #: The same: whole, or by pivots that miss nothing. Failing both, by the regression's pivots.
+    #: The same: whole, or by pivots that miss nothing. Failing both, by its diagonal alone.
     matrix: Floats | LowRank
     labels: Indices  #: the classes, from which each problem has its signs
     weights: Floats
     distinct: DistinctSamples | None  #: what chooses the noise; None for the samples as they are
-    regression: Regression | None  #: guesses the noise; None if that is given, or the kernel is 0
+    #: For each problem, the exponent of the noise that a regression guesses.
+    guesses: list[int]
+    regression: Regression | None  #: guesses again without any gross errors; None if it need not
     trimmed: Regression | None  #: finds the gross errors; None to obey every label
     prior_scale: float
     feature_variance: float
@@ -87,7 +89,7 @@ def find_centre(task: Task, problem: tuple[int, Floats]) -> Centre:
     if not posterior.is_exact:
         return _find_on_core(task, posterior, number)
     if task.noise is None:
-        noise, start, _ = _choose_noise(task, posterior)
+        noise, start, _ = _choose_noise(task, posterior, number)
         posterior = posterior.with_noise(noise)
     start = start or first_sites_on_core(task.prior, posterior)
 
@@ -122,20 +124,22 @@ def find_centre(task: Task, problem: tuple[int, Floats]) -> Centre:
     )
 
 
-def survey_evidence(task: Task, signs: Floats) -> float:
+def survey_evidence(task: Task, problem: tuple[int, Floats]) -> float:
     """About a problem's log evidence, without solving it. The task's matrix must be exact."""
+    number, signs = problem
     posterior = _posterior(task, signs)
     if task.noise is None:
-        return _choose_noise(task, posterior).log_evidence
+        return _choose_noise(task, posterior, number).log_evidence
     return rough_log_evidence(task.prior, posterior)
 
 
 def _find_on_core(task: Task, posterior: Posterior, number: int) -> Centre:
     report = partial(task.progress.report, number)
     if task.noise is None and task.distinct is None:
-        core = _search(task, posterior)._replace(report=report).on_core(posterior, task.max_sweeps)
+        search = _search(task, posterior, number)._replace(report=report)
+        core = search.on_core(posterior, task.max_sweeps)
     else:
-        noise = _choose_noise(task, posterior).noise if task.noise is None else task.noise
+        noise = _choose_noise(task, posterior, number).noise if task.noise is None else task.noise
         core = Core(task.prior, posterior.with_noise(noise), report).grow(task.max_sweeps)
     centre = _centre(task, posterior.with_noise(core.noise), core.approximation)
     return _over_some_samples(centre, core.expansion, core.whitener)
@@ -174,19 +178,24 @@ def _posterior(task: Task, signs: Floats) -> Posterior:
     return Posterior(task.matrix, signs, task.weights, noise, task.label_noise, gross_errors)
 
 
-def _search(task: Task, posterior: Posterior) -> Search:
-    regression, exponent = task.regression, NOISE_EXPONENTS[-1]
-    if regression is not None:
-        if posterior.gross_errors is not None:
-            weights = regression.weights * ~posterior.gross_errors
-            regression = Regression.of(regression.matrix, weights)
-        ridges = noise_grid(task.prior_scale)
-        exponent = NOISE_EXPONENTS[regression.best_ridge(posterior.signs, ridges)]
+def guess_exponent(regression: Regression | None, signs: Floats, prior_scale: float) -> int:
+    """Where on the grid of noises a regression's evidence peaks. Without one, at the top."""
+    if regression is None:
+        return NOISE_EXPONENTS[-1]
+    return NOISE_EXPONENTS[regression.best_ridge(signs, noise_grid(prior_scale))]
+
+
+def _search(task: Task, posterior: Posterior, number: int) -> Search:
+    exponent = task.guesses[number]
+    if task.regression is not None and posterior.gross_errors is not None:
+        matrix, weights = task.regression.matrix, task.regression.weights
+        regression = Regression.of(matrix, weights * ~posterior.gross_errors)
+        exponent = guess_exponent(regression, posterior.signs, task.prior_scale)
     return Search(task.prior, task.prior_scale, task.feature_variance, exponent)
 
 
-def _choose_noise(task: Task, posterior: Posterior) -> NoiseChoice:
-    search, distinct = _search(task, posterior), task.distinct
+def _choose_noise(task: Task, posterior: Posterior, number: int) -> NoiseChoice:
+    search, distinct = _search(task, posterior, number), task.distinct
     if distinct is None:
         return search.on_matrix(posterior)
     search = search._replace(prior=task.prior.restrict(np.flatnonzero(distinct.weights)))

@@ -13,7 +13,7 @@ from .._runtime.memory import affordable, require_memory, share_cache
 from .._runtime.progress import Progress
 from . import ensemble as perceptrons
 from .calibration import held_out_scores
-from .centre import Centre, Task, bytes_per_problem, find_centre, survey_evidence
+from .centre import Centre, Task, bytes_per_problem, find_centre, guess_exponent, survey_evidence
 from .core import Prior, most_pivots
 from .ep.low_rank import LowRank, working_bytes
 from .matrix import whole_matrix
@@ -97,16 +97,20 @@ class Observations:
                 counted = self.weights if self.distinct is None else self.distinct.weights
                 regression = Regression.capped(leading, counted)
             trimmed = Regression.trimmed(leading, self.weights) if trims else None
-        taken = gram.n_bytes + (0 if leading is None else leading.features.nbytes)
+        matrix = whole if self.is_whole or leading is None else leading
+        if isinstance(matrix, LowRank) and matrix.residual.any():  # Each core picks its own pivots.
+            matrix = LowRank.without_pivots(matrix.variances)
+        taken = gram.n_bytes + (0 if trimmed is None else trimmed.matrix.features.nbytes)
         spare = max(self.options.cache_bytes - taken, 0)
         cache_bytes, _ = share_cache(spare, 4 * len(gram) ** 2, len(self.signs))
         return Task(
             prior=Prior(gram, None if kernel.is_linear else gram.in_float32(), cache_bytes),
-            matrix=whole if self.is_whole or leading is None else leading,
+            matrix=matrix,
             labels=self.labels,
             weights=self.weights,
             distinct=self.distinct,
-            regression=regression,
+            guesses=[guess_exponent(regression, signs, scale) for signs in self.signs],
+            regression=regression if trims else None,
             trimmed=trimmed,
             prior_scale=scale,
             feature_variance=feature_variance(whole, weights),
@@ -123,7 +127,7 @@ class Observations:
         """A rough figure for the surveyed samples, summed over the problems."""
         survey = self.restrict(self.surveyed)
         task = survey.task(kernel, gram.restrict(self.surveyed))
-        return sum(distribute(survey_evidence, task, survey.signs, at_once))
+        return sum(distribute(survey_evidence, task, enumerate(survey.signs), at_once))
 
     def find_centres(self, task: Task, at_once: int) -> Centres:
         """EP, and then the sampler if there is one."""

@@ -41,7 +41,9 @@ class _Solved(NamedTuple):
 
     solver: str
     kernel: Kernel
-    gram: Gram
+    #: None if the kernel's formula tells all that it could, so that its copy of X is freed early.
+    gram: Gram | None
+    diagonal: Floats
     prior_scale: float  #: the scale of the intercept's variance and of the noise's grid
     centres: list[Centre]
     factors: Floats  #: from each centre's function to log odds
@@ -101,7 +103,8 @@ def _solve(options: BayesPointOptions, data: TrainingSet, problems: list[BinaryP
     return _Solved(
         solver=solver,
         kernel=kernel,
-        gram=gram,
+        gram=None if kernel.has_formula and kernel.positive_definite else gram,
+        diagonal=gram.diagonal(),
         prior_scale=found.prior_scale,
         centres=found.centres,
         factors=factors,
@@ -178,7 +181,7 @@ def _assemble(
     for own, _ in whiteners:
         is_needed[own] = True
     model = assembly.model(fit.kernel, tables, also_keep=is_needed, gives_log_odds=True)
-    margins = assembly.margins(model, fit.gram, tables)
+    margins = assembly.margins(model, fit.gram, tables, fit.diagonal)
     parts: tuple[Part, ...] = (margins,)
     if fit.whole:
         posterior = _posterior(options, assembly, model, fit, problem_numbers)

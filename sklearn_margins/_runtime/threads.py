@@ -114,9 +114,8 @@ class _Pool:
         outer = _here.loop
         while claim := self._claim(own):
             loop, position = claim
-            _here.loop = loop
+            _here.loop, run = loop, loop.function if loop is own else loop.run_as_owner
             try:
-                run = loop.function if loop is own else loop.run_as_owner
                 loop.results[position] = run(loop.items[position])
             except BaseException as error:
                 loop.error = loop.error or error
@@ -128,20 +127,26 @@ class _Pool:
                     loop.running -= 1
                     if not loop.has_more() or loop.at_once < self.size:
                         self.changed.notify_all()
+            del claim, loop, run  # A waiting thread must not keep a finished loop's arrays alive.
 
     def _claim(self, own: _Loop | None) -> tuple[_Loop, int] | None:
         """Wait for a task, and return its loop and position; None once there is nothing to do."""
         with self.changed:
             while not self.closed and (own is None or own.has_more() or own.running):
-                for loop in self.loops:
-                    # A waiting owner takes only finer tasks, which cannot keep it for long.
-                    if loop.can_start() and (own is None or loop is own or loop.depth > own.depth):
-                        loop.started += 1
-                        loop.running += 1
-                        return loop, loop.started - 1
+                if loop := self._first_open(own):
+                    loop.started += 1
+                    loop.running += 1
+                    return loop, loop.started - 1
                 self.idle += 1
                 self.changed.wait(_LONGEST_WAIT)
                 self.idle -= 1
+        return None
+
+    def _first_open(self, own: _Loop | None) -> _Loop | None:
+        """A waiting owner takes only finer tasks, which cannot keep it for long."""
+        for loop in self.loops:
+            if loop.can_start() and (own is None or loop is own or loop.depth > own.depth):
+                return loop
         return None
 
 

@@ -147,3 +147,17 @@ def test_processes_that_compile_at_once_share_the_chosen_folder(root):
     assert len(cached(chosen)) == 4
     found = [run(root, argument=x, NUMBA_CACHE_DIR=str(chosen)) for x in (0, 0.5)]
     assert found == ["2 loaded", "2.5 loaded"]
+
+
+def test_a_later_process_compiles_nothing_of_the_real_package():
+    program = """
+from numba.core import event
+from sklearn.datasets import load_digits
+from sklearn_margins import MaxMarginSVC
+X, y = load_digits(return_X_y=True)
+with event.install_recorder("numba:compile") as recorder:
+    MaxMarginSVC().fit(X, y).predict(X)
+print(len(recorder.buffer))
+"""
+    counts = [subprocess.check_output([sys.executable, "-c", program]) for _ in range(2)]
+    assert int(counts[1]) == 0

@@ -1,6 +1,7 @@
 import contextvars
 import threading
 import time
+import weakref
 
 import joblib
 import numpy as np
@@ -110,3 +111,15 @@ def test_every_thread_has_the_settings_of_the_caller():
 def test_ctrl_c_that_numba_wraps_is_unwrapped():
     with pytest.raises(KeyboardInterrupt), thread_pool(1):
         raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+
+def test_a_waiting_thread_keeps_nothing_of_a_finished_loop():
+    both, array = threading.Barrier(2), np.zeros(1)
+    reference = weakref.ref(array)
+    with thread_pool(2):
+        parallel_map(lambda _: both.wait(), [array, array])
+        del array
+        deadline = time.monotonic() + 10
+        while reference() is not None and time.monotonic() < deadline:
+            time.sleep(0.001)
+        assert reference() is None

@@ -54,7 +54,8 @@ class Prior(NamedTuple):
             by_row, by_column = self.float32.rounding()
             if (precisions * by_row * by_column).max() < _HARMLESS_IN_SOLVING:
                 gram = self.float32
-        product = SymmetricProduct(gram, self.cache_bytes - low_rank.features.nbytes)
+        # Working with the features takes about as much memory again as they do.
+        product = SymmetricProduct(gram, self.cache_bytes - 2 * low_rank.features.nbytes)
         return Refined(low_rank, product, coefficients)
 
     def evaluate(
