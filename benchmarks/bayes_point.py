@@ -1,6 +1,7 @@
 """Measure the Bayes point machine's accuracy and speed.
 
-By default it is compared with SVC and GaussianProcessClassifier on five small data sets. With
+By default it is compared with SVC and GaussianProcessClassifier on five small data sets. Its fit
+on a core is also compared with that on the whole matrix, on parts of the large sets. With
 --large, it is fitted alone on whole large sets. The results are in docs/measurements/accuracy.md
 and docs/measurements/speed.md.
 """
@@ -9,10 +10,12 @@ import resource
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.stats import spearmanr
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessClassifier
@@ -73,7 +76,9 @@ def measure(fit: Callable[[Split], Any], data: Split) -> tuple[float, float]:
     error = 100 * np.mean(model.predict(data.X_test) != data.y_test)
     if not hasattr(model, "predict_proba"):
         return error, np.nan
-    return error, log_loss(data.y_test, model.predict_proba(data.X_test), labels=model.classes_)
+    known = np.isin(data.y_test, model.classes_)  # A subset may lack a rare class.
+    probabilities = model.predict_proba(data.X_test[known])
+    return error, log_loss(data.y_test[known], probabilities, labels=model.classes_)
 
 
 def accuracy(folder: Path | None) -> None:
@@ -135,6 +140,36 @@ def timing(folder: Path | None) -> None:
     )
 
 
+def core(folder: Path | None) -> None:
+    """On the fewest samples for which the default takes a core. Smaller sets are skipped."""
+    print_header(
+        "Data",
+        "samples",
+        "rank correlation of latent_std",
+        "its median ratio",
+        "error % (log loss), core",
+        "whole matrix",
+        "× faster",
+    )
+    for name in LARGE:
+        data = load(name, folder)
+        n_classes = len(np.unique(data.y))
+        n_samples = int(1.05 * 4000 / (n_classes if n_classes > 2 else 1) ** (1 / 3))
+        some = np.random.default_rng(0).permutation(len(data.y))[:n_samples]
+        data = Split(data.X[some], data.y[some], data.X_test[:2000], data.y_test[:2000])
+        models = BayesPointClassifier(), BayesPointClassifier(solver="ep")
+        times = [timed(partial(fitter(model), data), 3, 3.0)[1] for model in models]
+        if hasattr(models[0], "sample_posterior"):
+            continue
+        rough, exact = (
+            model.latent_std(data.X_test).reshape(len(data.y_test), -1) for model in models
+        )
+        correlation = np.mean([spearmanr(a, b)[0] for a, b in zip(rough.T, exact.T, strict=True)])
+        scores = ["{:.2f} ({:.3f})".format(*measure(lambda _, m=m: m, data)) for m in models]
+        ratio = np.median(rough / exact)
+        print_row([name, len(some), correlation, ratio, *scores, times[1] / times[0]])
+
+
 def large(folder: Path | None, names: list[str], kernel: dict[str, Any]) -> None:
     """The default fit. The peak is the process's so far, data included."""
     print_header("Data", "rows", "solver", "test error %", "log loss", "fit, s", "peak, GB")
@@ -148,7 +183,7 @@ def large(folder: Path | None, names: list[str], kernel: dict[str, Any]) -> None
 
 
 def main() -> None:
-    parts = {"accuracy": accuracy, "hard": hard_margin, "timing": timing}
+    parts = {"accuracy": accuracy, "hard": hard_margin, "timing": timing, "core": core}
     arguments = parser(__doc__)
     arguments.add_argument("--only", choices=parts, help="run one part of the comparison")
     arguments.add_argument("--large", nargs="+", choices=LARGE, help="fit these sets instead")
