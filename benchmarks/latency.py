@@ -6,6 +6,7 @@ and stopping after Ctrl-C. The results are in docs/measurements/speed.md.
 
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -65,6 +66,7 @@ def wait_after_ctrl_c(call: Callable[[], Any], delay: float) -> float:
 
 
 def interruptions() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     X, y = make_classification(150_000, 100, flip_y=0.3, random_state=0)
     fitted = MaxMarginSVC().fit(X[:10_000], y[:10_000])
     calls = {
@@ -74,6 +76,7 @@ def interruptions() -> None:
         "predict": partial(fitted.predict, X),
         "perceptron fit": partial(KernelPerceptronClassifier(noise=1).fit, X, y),
         "Bayes point fit, EP": partial(BayesPointClassifier(solver="ep").fit, X[:6000], y[:6000]),
+        "Bayes point fit, core": partial(BayesPointClassifier().fit, X, y),
     }
     print_header("Ctrl-C during", "longest wait s")
     for title, call in calls.items():
