@@ -14,17 +14,17 @@ from sklearn.svm import SVC
 from sklearn_margins import BayesPointClassifier, KernelPerceptronClassifier
 
 from ._data import LARGE, Split, load, parser
-from ._report import print_header, print_machine, print_row, timed
+from ._report import best_time, print_header, print_machine, print_row
 
-# Enough samples to compile all that a large fit uses.
+# Enough samples to compile most of what a large fit uses.
 WARM_UP = 5000
 
 
 def measure(model: Any, data: Split) -> tuple[float, float]:
-    """The seconds to fit, and the test error in %."""
+    """The least seconds to fit, and the test error in %."""
     if not isinstance(model, SVC):
         model.fit(data.X[:WARM_UP], data.y[:WARM_UP])
-    seconds = timed(partial(model.fit, data.X, data.y), 5, 3.0)[1]
+    seconds = best_time(partial(model.fit, data.X, data.y), 2.0)
     return seconds, 100 * float(np.mean(model.predict(data.X_test) != data.y_test))
 
 
