@@ -51,9 +51,9 @@ class LatentGaussian(Part):
         if not model.kernel.is_callable:
             return model.expansion.basis
         # The diagonal at new samples takes calls without the training samples.
-        has_others = model.columns is not None and len(model.columns) < count_rows(model.samples)
-        vectors = take_rows(model.samples, model.columns) if has_others else model.samples
-        return Samples(model.kernel, vectors)
+        if model.columns is None or len(model.columns) == count_rows(model.samples):
+            return Samples(model.kernel, model.samples)
+        return Samples(model.kernel, take_rows(model.samples, model.columns))
 
     def variances(self, X: Data, with_noise: bool) -> Floats:
         """The variance of the log odds under EP's Gaussian: a column for each binary problem."""
@@ -88,7 +88,7 @@ class LatentGaussian(Part):
 class SparsePosterior(LatentGaussian):
     """What is kept without the whole matrix. It has no samples but the model's own."""
 
-    pivots: list[Indices]  #: their positions among the support vectors
+    pivots: Sequence[Indices]  #: their positions among the support vectors
     whiteners: list[Floats]
 
     @property

@@ -210,7 +210,8 @@ class PanelSource(FormulaSource):
             return None
         formula = self._formula_call(self.kernel.family.formula)
         compressed = (*_entries(self.left), self.left.offsets)
-        return keep_panels(compressed, index, points.matrix(index).toarray(), formula, constant)
+        sparse: Any = points.matrix(index)
+        return keep_panels(compressed, index, sparse.toarray(), formula, constant)
 
     def _formula_call(self, formula: Formula) -> tuple[Any, ...]:
         return address_of(formula, self.dtype), *self.kernel.parameters(self.dtype)

@@ -37,7 +37,7 @@ class KeptPanels(NamedTuple):
     """
 
     points: Compressed
-    index: Indices  #: which of those the Gram has
+    chosen: Indices  #: which of those the Gram has
     #: Panels × (1 + features) × lanes, flattened. A panel's first row has the lanes' offsets.
     panels: Floats
     slots: Indices
@@ -63,7 +63,7 @@ def keep_panels(
 def row_from_panels(kept: KeptPanels, row: int, first: int, out: Floats) -> None:
     """One of the Gram's rows, against as many columns from ``first`` on as ``out`` holds."""
     starts, features, values, offsets = kept.points
-    point, n_lanes, n_features = kept.index[row], PANEL_BYTES // 8, len(kept.slots)
+    point, n_lanes, n_features = kept.chosen[row], PANEL_BYTES // 8, len(kept.slots)
     first_panel, skipped = divmod(first, n_lanes)
     n_panels, scratch = (skipped + len(out) + n_lanes - 1) // n_lanes, kept.scratch
     for line in range(n_panels):

@@ -56,7 +56,7 @@ def inlined(function: Function) -> Function:
 
 def also_compiled(function: Function) -> Function:
     """A plain function that compiled code may call too. Python's calls compile nothing."""
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    return numba.extending.register_jitable(**_OPTIONS)(function)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

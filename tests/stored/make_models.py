@@ -8,12 +8,14 @@ import gzip
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 
 import sklearn_margins as sm
+from sklearn_margins._bayes_point import choice
 from sklearn_margins._estimators.base import FORMAT_VERSION
 
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "latent_std")
@@ -46,9 +48,15 @@ def outputs(model, X):
     }
 
 
+def fit(name, model, n_classes):
+    most_work = 0 if name.endswith("on a core") else choice._MOST_EP_WORK
+    with mock.patch.object(choice, "_MOST_EP_WORK", most_work):
+        return clone(model).fit(*rows(n_classes))
+
+
 def fit_each(models):
     return {
-        (name, n_classes): clone(model).fit(*rows(n_classes))
+        (name, n_classes): fit(name, model, n_classes)
         for n_classes in (2, 3)
         for name, model in models.items()
     }
@@ -73,6 +81,7 @@ def main(only=None):
         "perceptron": sm.KernelPerceptronClassifier(**shared),
         "perceptron voted": sm.KernelPerceptronClassifier(prediction="voted", **shared),
         "bayes point": sm.BayesPointClassifier(**shared),
+        "bayes point on a core": sm.BayesPointClassifier(**shared),
         "certified": sm.CertifiedClassifier(svc, method="pick_to_learn", random_state=0),
         "bound search": sm.BoundSearch(svc, {"C": [1, 10]}),
         "bounded pipeline": sm.make_bounded_pipeline(sm.MaxMarginSVC()),

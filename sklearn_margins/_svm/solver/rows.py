@@ -45,7 +45,7 @@ class LazyRows(NamedTuple):
 
 
 @inner
-def make_row(K: Floats, rows: LazyRows, i: int) -> int:
+def make_row(K: Floats, rows: LazyRows, i: int | np.int64) -> int:
     """Put point i's row in the next free slot of K, and return that slot."""
     slot = rows.slots[i] = rows.counters[0]
     rows.counters[0] += 1
