@@ -4,7 +4,7 @@ The problem's samples are two runs, such as two classes. Its rows are either com
 features, or copied from blocks that were computed for many problems at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class LazyRows(NamedTuple):
 
 
 @inner
-def make_row(K: Floats, rows: LazyRows, i: int | np.int64) -> int:
+def make_row(K: Floats, rows: LazyRows, i: Any) -> int:
     """Put point i's row in the next free slot of K, and return that slot."""
     slot = rows.slots[i] = rows.counters[0]
     rows.counters[0] += 1
