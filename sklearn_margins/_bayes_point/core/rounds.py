@@ -22,8 +22,9 @@ _FIRST_SAMPLES, _GROWTH = 250, 3
 _MOST_EARLY_SWEEPS = 8
 # A refined matrix has only rough variances, and its sweeps are dear.
 _REFINED_TOL = 0.1
-# The noise moves for no less gain in log evidence, and so often at most once all have been seen.
-_LEAST_GAIN, _MOST_MOVES = 0.25, 8
+# The noise moves for no less gain in log evidence, and stops once it has so often come back to a
+# value that it had left.
+_LEAST_GAIN, _MOST_RETURNS = 0.25, 2
 # A core of this size changes slowly. It does not look again at samples that were far from joining.
 _STEADY_CORE, _FAR_FROM_JOINING = 1000, 1.0
 
@@ -103,9 +104,11 @@ class Core:
             self._report(len(seen) / len(order) / 2)
 
         moves = NoiseMoves(scale) if scale else None
-        for n_repeats in range(max_sweeps):
+        path = [self._everyone.noise]
+        while True:
             noise = self._everyone.noise
-            may_move = n_repeats < _MOST_MOVES and self._n_sweeps < max_sweeps
+            path += [noise] if noise != path[-1] else []
+            may_move = len(path) - len(set(path)) < _MOST_RETURNS and self._n_sweeps < max_sweeps
             growth = self._move_noise(moves if may_move else None, last)
             members, is_complete = self._screen(seen, growth, is_repeat=True)
             self._has_converged = is_complete and self._last.settled.converged

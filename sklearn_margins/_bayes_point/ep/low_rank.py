@@ -11,7 +11,7 @@ from scipy.linalg import blas
 
 from ..._runtime import lapack
 from ..._runtime.arrays import Floats, Indices, spans
-from ..._runtime.linalg import cholesky, cholesky_solve, invert_lower
+from ..._runtime.linalg import cholesky, cholesky_solve, cholesky_with_jitter, invert_lower
 from ..._runtime.threads import checkpoint, parallel_map
 
 # Pivots are proposed this many at a time, for the speed of GEMM.
@@ -26,8 +26,11 @@ _ROUNDING = 1e-12
 _PARTS = 8
 # This many samples are multiplied at a time, so that their features stay in the processor's cache.
 _TILE = 1024
-# It keeps a matrix whose eigenvalues lie between 0 and 1 definite in spite of rounding.
-_JITTER = 1e-10
+# The posterior covariance shrinks by the first of these shares that keeps it below the prior's in
+# spite of rounding. A share of the prior's would be more than all of a small variance.
+_JITTERS = (1e-10, 1e-6, 1e-2, 0.5)
+# Beyond this sum of the precisions times k(x, x), rounding in α shows in Kα.
+_STIFF = 1e8
 
 
 class Factor(NamedTuple):
@@ -72,10 +75,15 @@ class LowRank(NamedTuple):
         half_log_determinant = np.log(lower.diagonal()).sum() + np.log(damping).sum() / 2
         leverages = damped * self.squared_lengths(invert_lower(lower.copy()), is_lower=True)
         inverse_diagonal = np.maximum(1 - leverages, np.finfo(np.float64).eps) / damping
+        is_stiff = damped @ self.variances > _STIFF
 
         def solve(targets: Floats) -> Floats:
             mean = cholesky_solve(lower, self.features @ (damped * targets))
-            return damped * (targets - mean @ self.features)
+            coefficients = damped * (targets - mean @ self.features)
+            if is_stiff:  # One step of iterative refinement makes Fα that mean again.
+                change = cholesky_solve(lower, mean - self.features @ coefficients)
+                coefficients += damped * (change @ self.features)
+            return coefficients
 
         return Factor(solve, inverse_diagonal, float(half_log_determinant))
 
@@ -88,8 +96,9 @@ class LowRank(NamedTuple):
         inverse = invert_lower(
             self._precision_factor(precisions / (1 + precisions * self.residual))
         )
-        learnt = (1 + _JITTER) * np.eye(len(inverse)) - inverse.T @ inverse
-        return cholesky(learnt).T @ invert_lower(self._corner)
+        prior, covariance = np.eye(len(inverse)), inverse.T @ inverse
+        learnt = cholesky_with_jitter(lambda jitter: prior - (1 - jitter) * covariance, _JITTERS)
+        return learnt.T @ invert_lower(self._corner)
 
     def squared_lengths(self, transform: Floats, is_lower: bool = False) -> Floats:
         """The squared length of each column of ``transform @ F``."""
