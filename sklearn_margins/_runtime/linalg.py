@@ -128,7 +128,12 @@ def invert_lower(lower: Floats) -> Floats:
 
 def cholesky_solve(lower: Floats, vector: Floats) -> Floats:
     """(LLᵀ)⁻¹ vector."""
-    return blas.dtrsv(lower.T, blas.dtrsv(lower.T, vector, trans=1))
+    return solve_triangular(lower.T, solve_triangular(lower.T, vector, transposed=True))
+
+
+def solve_triangular(upper: Floats, vector: Floats, transposed: bool = False) -> Floats:
+    """U⁻¹ vector, or U⁻ᵀ vector. BLAS refuses an empty one."""
+    return blas.dtrsv(upper, vector, trans=transposed) if len(vector) else vector
 
 
 def column_squares(matrix: Floats) -> Floats:
@@ -137,7 +142,7 @@ def column_squares(matrix: Floats) -> Floats:
     def part(rows: slice) -> Floats:
         return np.einsum("ij,ij->j", matrix[rows], matrix[rows])
 
-    return np.sum(parallel_map(part, strips(len(matrix))), axis=0)
+    return sum(parallel_map(part, strips(len(matrix))), np.zeros(matrix.shape[1]))
 
 
 def _tasks(start: int, stop: int, depth: int) -> list[slice]:

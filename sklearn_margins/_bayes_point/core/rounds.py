@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime.arrays import Floats, Indices
-from ..ep.gaussian import Cavities, Sites, empty_version_space
+from ...exceptions import NotSeparableError
+from ..ep.gaussian import Cavities, Sites
 from ..ep.low_rank import LowRank
 from ..ep.posterior import Posterior
 from ..ep.refined import Refined
@@ -18,8 +19,8 @@ from .prior import Prior
 
 # The first round sees about so many samples, and each later one this many times more.
 _FIRST_SAMPLES, _GROWTH = 250, 3
-# A round that has not yet seen all the samples makes at most so many sweeps.
-_MOST_EARLY_SWEEPS = 8
+# A round makes at most so many sweeps. After those, new pivots help more than further sweeps.
+_ROUND_SWEEPS = 8
 # A refined matrix has only rough variances, and its sweeps are dear.
 _REFINED_TOL = 0.1
 # The noise moves for no less gain in log evidence, and stops once it has so often come back to a
@@ -100,7 +101,7 @@ class Core:
                 moves = NoiseMoves(scale) if scale and moves_early else None
                 members, _ = self._screen(seen, self._move_noise(moves, last), is_repeat=False)
             self._n_sweeps = 0
-            self._fit(members, _EARLY if n_left else last, min(_MOST_EARLY_SWEEPS, max_sweeps))
+            self._fit(members, _EARLY if n_left else last, max_sweeps)
             self._report(len(seen) / len(order) / 2)
 
         moves = NoiseMoves(scale) if scale else None
@@ -118,7 +119,11 @@ class Core:
                 break
             self._fit(members, last, max_sweeps - self._n_sweeps)
         if not (self._everyone.noise or self._has_converged):
-            raise empty_version_space(self._everyone)
+            raise NotSeparableError(
+                f"No classifier without training errors was found in max_iter={max_sweeps} sweeps, "
+                "so version space may be empty. Use noise='auto', which allows training errors, "
+                "or solver='ep', which is slower and more exact."
+            )
         return CoreFit(
             self._everyone.noise,
             self._approximation(),
@@ -180,7 +185,7 @@ class Core:
         posterior = self._everyone.restrict(members, matrix)
         is_rough = isinstance(matrix, Refined) and not self._is_start
         tol = max(effort.tol, _REFINED_TOL) if is_rough else effort.tol
-        settled = sweep(posterior, tol, max_sweeps, sites)
+        settled = sweep(posterior, tol, min(max_sweeps, _ROUND_SWEEPS), sites)
         if isinstance(matrix, Refined):
             self._last = _Round(members, posterior, matrix.low_rank, settled, matrix.coefficients)
         else:

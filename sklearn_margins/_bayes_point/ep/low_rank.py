@@ -7,11 +7,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from ..._runtime import lapack
 from ..._runtime.arrays import Floats, Indices, spans
-from ..._runtime.linalg import cholesky, cholesky_solve, cholesky_with_jitter, invert_lower
+from ..._runtime.linalg import (
+    cholesky,
+    cholesky_solve,
+    cholesky_with_jitter,
+    invert_lower,
+    solve_triangular,
+)
 from ..._runtime.threads import checkpoint, parallel_map
 
 # Pivots are proposed this many at a time, for the speed of GEMM.
@@ -89,7 +94,7 @@ class LowRank(NamedTuple):
 
     def expansion(self, coefficients: Floats) -> Floats:
         """The function Kα at new points, as coefficients of the kernel at the pivots alone."""
-        return blas.dtrsv(self._corner.T, self.features @ coefficients)
+        return solve_triangular(self._corner.T, self.features @ coefficients)
 
     def whitener(self, precisions: Floats) -> Floats:
         """W such that f's posterior variance at x is k(x, x) − ‖W k(pivots, x)‖²."""

@@ -17,6 +17,7 @@ from scipy.special import erfcx, log_ndtr, ndtr
 from ..._runtime.arrays import Floats
 from .gaussian import Cavities, Gaussian, Sites, condition, empty_version_space, recondition
 from .posterior import Posterior
+from .refined import Refined
 
 # The damping: a site moves at most this share of the way to its target. Its step is halved when it
 # overshoots, and grows back by this factor.
@@ -260,7 +261,11 @@ def _mean_scores(posterior: Posterior, multipliers: Floats) -> Floats:
 
 def _is_inside(posterior: Posterior, multipliers: Floats) -> bool:
     """Whether the mean is in version space. Raises if the multipliers prove that nothing is."""
-    if _mean_scores(posterior, multipliers).min() > 0:
+    if isinstance(posterior.matrix, Refined):  # Its multipliers are only right for the cavities.
+        scores = posterior.signs * posterior.matrix.values
+    else:
+        scores = _mean_scores(posterior, multipliers)
+    if scores.min() > 0:
         return True
     # For any α >= 0, no normalised margin exceeds ‖Σ αᵢyᵢφᵢ‖ / Σ αᵢ‖φᵢ‖.
     mixture = np.maximum(multipliers, 0)
