@@ -26,8 +26,6 @@ _REFINED_TOL = 0.1
 # The noise moves for no less gain in log evidence, and stops once it has so often come back to a
 # value that it had left.
 _LEAST_GAIN, _MOST_RETURNS = 0.25, 2
-# A core of this size changes slowly. It does not look again at samples that were far from joining.
-_STEADY_CORE, _FAR_FROM_JOINING = 1000, 1.0
 
 
 class _Effort(NamedTuple):
@@ -213,21 +211,14 @@ class Core:
         Once all have been seen, the rounds repeat. No member then leaves, so that they end.
         """
         is_member = np.isin(seen, self._last.members, kind="table")
-        posterior, has_noise = self._without_matrix(self._everyone, seen), self._everyone.noise > 0
-
-        def judge() -> Doubts:
-            cavities = Cavities(*(each[seen] for each in self._cavities))
-            return Doubts.of(posterior, cavities, is_member)
-
-        is_due = ~is_member
-        if is_repeat and has_noise and len(seen) > len(self._last.members) >= _STEADY_CORE:
-            is_due &= judge().excess <= _FAR_FROM_JOINING
-        if is_due.any():
-            self._predict(seen[is_due], growth)
+        if not is_member.all():
+            self._predict(seen[~is_member], growth)
         if self._is_start and len(seen) == len(self._diagonal):
             return seen, bool(is_member.all())
-        doubts = judge()
-        return seen[doubts.next_core(may_leave=not is_repeat)], doubts.is_complete(has_noise)
+        cavities = Cavities(*(each[seen] for each in self._cavities))
+        doubts = Doubts.of(self._without_matrix(self._everyone, seen), cavities, is_member)
+        is_complete = doubts.is_complete(allows_errors=self._everyone.noise > 0)
+        return seen[doubts.next_core(may_leave=not is_repeat)], is_complete
 
     def _predict(self, samples: Indices, growth: float) -> None:
         """Give these samples their cavities and sites. Their variance is taken to be typical."""

@@ -163,6 +163,8 @@ def factorise(
     rng, n_samples = np.random.default_rng(0), len(diagonal)
     features, residual = np.empty((min(max_rank, n_samples), n_samples)), np.maximum(diagonal, 0.0)
     importances = np.ones(n_samples) if importances is None else importances
+    # A pivot whose residual is far below another sample's would magnify the rounding at that one.
+    importances = np.maximum(importances, importances.mean())
     pivots: list[int] = []
     while len(pivots) < len(features):
         needs = importances * residual
