@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime.arrays import Floats
-from ..._runtime.linalg import cholesky, column_squares, invert_lower, rescaled
+from ..._runtime.linalg import cholesky, cholesky_solve, column_squares, invert_lower, rescaled
 from ...exceptions import NotSeparableError
-from .low_rank import Factor, LowRank
+from .low_rank import STIFF, Factor, LowRank
 from .posterior import Posterior
 from .refined import Refined
 
@@ -46,17 +46,17 @@ def site_factor(posterior: Posterior, precisions: Floats) -> tuple[Floats, Float
 
 def condition(posterior: Posterior, sites: Sites) -> Gaussian:
     matrix, precisions = posterior.matrix, posterior.weights * sites.precision
+    targets = posterior.signs * sites.mean
     try:
-        if isinstance(matrix, Refined):
-            coefficients, factor = matrix.condition(precisions, posterior.signs * sites.mean)
-            return _gaussian(posterior, sites, posterior.signs * coefficients, factor)
         if isinstance(matrix, LowRank):
-            factor = matrix.factor(precisions)
+            return recondition(posterior, sites, matrix.factor(precisions))
+        if isinstance(matrix, Refined):
+            coefficients, factor = matrix.condition(precisions, targets)
         else:
-            factor = _whole_factor(posterior, sites)
+            coefficients, factor = _condition_whole(posterior, sites, targets)
     except np.linalg.LinAlgError:
         raise empty_version_space(posterior) from None
-    return recondition(posterior, sites, factor)
+    return _gaussian(posterior, sites, posterior.signs * coefficients, factor)
 
 
 def recondition(posterior: Posterior, sites: Sites, factor: Factor) -> Gaussian:
@@ -66,15 +66,19 @@ def recondition(posterior: Posterior, sites: Sites, factor: Factor) -> Gaussian:
     return _gaussian(posterior, sites, multipliers, factor)
 
 
-def _whole_factor(posterior: Posterior, sites: Sites) -> Factor:
+def _condition_whole(posterior: Posterior, sites: Sites, targets: Floats) -> tuple[Floats, Factor]:
     lower, roots = site_factor(posterior, sites.precision)
+    coefficients = roots * cholesky_solve(lower, roots * targets)
     half_log_determinant = float(np.log(lower.diagonal()).sum())
     inverse = invert_lower(lower)
-    return Factor(
-        lambda targets: roots * ((inverse @ (roots * targets)) @ inverse),
-        np.minimum(column_squares(inverse), 1.0),
-        half_log_determinant,
-    )
+
+    def solve(targets: Floats) -> Floats:
+        return roots * ((inverse @ (roots * targets)) @ inverse)
+
+    # The inverse has replaced the factor, and solves far less accurately.
+    is_stiff = roots**2 @ posterior.whole.diagonal() > STIFF
+    inverse_diagonal = np.minimum(column_squares(inverse), 1.0)
+    return coefficients, Factor(None if is_stiff else solve, inverse_diagonal, half_log_determinant)
 
 
 def _gaussian(posterior: Posterior, sites: Sites, multipliers: Floats, factor: Factor) -> Gaussian:

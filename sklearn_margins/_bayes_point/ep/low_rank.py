@@ -34,14 +34,14 @@ _TILE = 1024
 # The posterior covariance shrinks by the first of these shares that keeps it below the prior's in
 # spite of rounding. A share of the prior's would be more than all of a small variance.
 _JITTERS = (1e-10, 1e-6, 1e-2, 0.5)
-# Beyond this sum of the precisions times k(x, x), rounding in α shows in Kα.
-_STIFF = 1e8
+#: Beyond this sum of the precisions times k(x, x), rounding in α shows in Kα.
+STIFF = 1e8
 
 
 class Factor(NamedTuple):
     """What is known of B = I + SKS, where f is observed with the precisions S²."""
 
-    #: From the observed values, to the α for which f has the mean Kα. None if it is not cheap.
+    #: From the observed values, to the α for which f has the mean Kα. None if it is dear or rough.
     solve: Callable[[Floats], Floats] | None
     inverse_diagonal: Floats
     half_log_determinant: float
@@ -80,7 +80,7 @@ class LowRank(NamedTuple):
         half_log_determinant = np.log(lower.diagonal()).sum() + np.log(damping).sum() / 2
         leverages = damped * self.squared_lengths(invert_lower(lower.copy()), is_lower=True)
         inverse_diagonal = np.maximum(1 - leverages, np.finfo(np.float64).eps) / damping
-        is_stiff = damped @ self.variances > _STIFF
+        is_stiff = damped @ self.variances > STIFF
 
         def solve(targets: Floats) -> Floats:
             mean = cholesky_solve(lower, self.features @ (damped * targets))
