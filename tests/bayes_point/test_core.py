@@ -102,6 +102,61 @@ def test_without_noise_every_label_is_obeyed_or_the_fit_refuses():
         model.fit(np.vstack([X[:N], X[:1]]), np.append(y[:N], 1 - y[0]))
 
 
+@pytest.mark.slow
+def test_without_noise_a_wide_version_space_is_not_taken_for_empty():
+    X, y = make_classification(
+        4200, 10, n_informative=6, n_redundant=0, flip_y=0, class_sep=2, random_state=0
+    )
+    assert BayesPointClassifier(noise=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_samples", "seed"), [(20_000, 0), (8000, 5)])
+def test_the_noise_falls_as_far_as_a_fine_checkerboard_needs(n_samples, seed):
+    X = np.random.default_rng(seed).random((n_samples + 2000, 2))
+    y = np.floor(8 * X).sum(axis=1) % 2
+    model = BayesPointClassifier().fit(X[:n_samples], y[:n_samples])
+    assert model.score(X[n_samples:], y[n_samples:]) > 0.975
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("solver", ["auto", "ep"])
+def test_at_the_least_noise_the_mean_does_as_well_as_the_cavities_say(solver):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(2, (2200, 1))
+    y = np.sin(7 * X[:, 0]) + np.sin(3 * X[:, 0]) > 0.5
+    model = BayesPointClassifier(noise=2.0**-40, gamma=0.1, solver=solver).fit(X, y)
+    assert 1 - model.score(X, y) < model.loo_error_ + 0.02
+
+
+@pytest.mark.slow
+def test_samples_that_were_once_sure_are_looked_at_again_when_the_noise_has_fallen():
+    X, y = make_classification(9000, 10, n_informative=6, n_redundant=0, random_state=0)
+    X = np.exp(X)
+    model = BayesPointClassifier().fit(X[:6000], y[:6000])
+    assert log_loss(y[6000:], model.predict_proba(X[6000:])) < 0.4  # 0.37 on the whole matrix
+
+
+@pytest.mark.slow
+def test_a_variance_far_below_the_priors_is_kept():
+    X, y = make_classification(N + 300, 10, n_informative=6, n_redundant=0, random_state=0)
+    X[:, 0] = np.random.default_rng(0).integers(2015, 2025, len(X))
+    ours, exact = (
+        BayesPointClassifier(solver=each).fit(X[:N], y[:N]).latent_std(X[N:])
+        for each in ("auto", "ep")
+    )
+    assert_allclose(ours, exact, rtol=0.25)
+
+
+@pytest.mark.parametrize("solver", ["auto", "ep"])
+def test_a_kernel_of_zeros_has_no_pivots_and_no_opinion(solver):
+    X = np.zeros((700, 3))
+    model = BayesPointClassifier(kernel="linear", fit_intercept=False, solver=solver)
+    model.fit(X, np.arange(700) % 2)
+    assert_allclose(model.predict_proba(X[:2]), 0.5)
+    assert_array_equal(model.latent_std(X[:2]), 0)
+
+
 @pytest.mark.parametrize("cache_bytes", [0, 2e6, 1e9])
 def test_a_refined_matrix_gives_the_true_kernels_mean_and_about_its_variances(cache_bytes):
     rng = np.random.default_rng(0)

@@ -13,6 +13,9 @@ from ..ep.refined import Refined
 # The squared rank is at most this multiple of the samples, which costs about what refining does.
 # The rank may always reach the second figure. Beyond that, the features have at most the third.
 _SQUARED_RANK_PER_SAMPLE, _LEAST_RANK_LIMIT, _MOST_ENTRIES = 50, 128, 5e7
+# Pivots within that limit are cheap, and a faint direction that they miss may tell much about the
+# labels. So they aim at this share of what they are allowed to miss.
+_AIM_WITHIN_GOAL = 0.2
 # Refining costs the square of the samples, so beyond so many the pivots may miss more. Beyond the
 # second number they must do as they are, so that the work grows only in proportion.
 _CHEAPLY_REFINED, _MOST_REFINED = 3000, 40_000
@@ -45,7 +48,8 @@ class Prior(NamedTuple):
         fall short of it, the true kernel refines the mean, starting from the ``coefficients``.
         """
         gram, n_samples = self.gram, len(precisions)
-        low_rank = factorise(gram.block, gram.diagonal(), most_pivots(n_samples), precisions, goal)
+        rank, aim = most_pivots(n_samples), _AIM_WITHIN_GOAL * goal
+        low_rank = factorise(gram.block, gram.diagonal(), rank, precisions, aim)
         allowed = goal * max(n_samples / _CHEAPLY_REFINED, 1.0)
         allowed = 0.0 if must_refine else math.inf if n_samples > _MOST_REFINED else allowed
         if precisions @ low_rank.residual <= allowed:
