@@ -115,7 +115,7 @@ class _BayesPointTemplate(Template):
     def for_cells(self, setup: Block, classes: Any, cache_size: float) -> Self:
         template = super().for_cells(setup, classes, cache_size)
         if self.estimator.solver == "auto" and not self.estimator.label_noise:
-            # With many classes, "auto" would store a matrix for each of them in every cell.
+            # With many classes, "auto" would take cores, whose matrices every cell must store.
             template.estimator.set_params(solver="ep")
         return template
 

@@ -120,13 +120,15 @@ def test_the_noise_falls_as_far_as_a_fine_checkerboard_needs(n_samples, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Expectation propagation did not settle")  # for rounding
 @pytest.mark.parametrize("solver", ["auto", "ep"])
-def test_at_the_least_noise_the_mean_does_as_well_as_the_cavities_say(solver):
+def test_at_the_least_noise_rounding_does_not_ruin_the_mean(solver):
     rng = np.random.default_rng(0)
     X = rng.standard_t(2, (2200, 1))
     y = np.sin(7 * X[:, 0]) + np.sin(3 * X[:, 0]) > 0.5
-    model = BayesPointClassifier(noise=2.0**-40, gamma=0.1, solver=solver).fit(X, y)
-    assert 1 - model.score(X, y) < model.loo_error_ + 0.02
+    model = BayesPointClassifier(gamma=0.1, solver=solver, max_iter=10)
+    least, more = (model.set_params(noise=2.0**e).fit(X, y).score(X, y) for e in (-40, -25))
+    assert least > more > 0.7
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime.arrays import Floats, Indices
 from ...exceptions import NotSeparableError
-from ..ep.gaussian import Cavities, Sites
+from ..ep.gaussian import Cavities, Sites, empty_version_space
 from ..ep.low_rank import LowRank
 from ..ep.posterior import Posterior
 from ..ep.refined import Refined
@@ -23,6 +23,8 @@ _FIRST_SAMPLES, _GROWTH = 250, 3
 _ROUND_SWEEPS = 8
 # A refined matrix has only rough variances, and its sweeps are dear.
 _REFINED_TOL = 0.1
+# Without noise, a site whose variance is so many times below k(x, x) rests on rounding.
+_SHARPEST = 1e14
 # The noise moves for no less gain in log evidence, and stops once it has so often come back to a
 # value that it had left.
 _LEAST_GAIN, _MOST_RETURNS = 0.25, 2
@@ -191,6 +193,8 @@ class Core:
             self._last = _Round(members, posterior, matrix, settled, coefficients)
         self._enter(members, settled.gaussian.cavities, settled.next_sites)
         self._n_sweeps += settled.n_sweeps
+        if not posterior.noise and (settled.sites.precision * matrix.diagonal()).max() > _SHARPEST:
+            raise empty_version_space(posterior)
 
     def _move_noise(self, moves: NoiseMoves | None, effort: _Effort) -> float:
         """Return the factor by which f is likely to grow with that."""

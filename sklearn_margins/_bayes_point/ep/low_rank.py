@@ -25,6 +25,9 @@ _BATCH = 128
 _LEAST_RANK = 64
 # A proposal that the others explain down to this share of the best one waits for a later batch.
 _LEAST_PIVOT = 1e-2
+# Every sample counts with at least this share of the mean importance. A pivot whose residual is far
+# below another sample's would magnify the rounding at that one.
+_LEAST_IMPORTANCE = 0.1
 # A residual below this share of k(x, x) is rounding.
 _ROUNDING = 1e-12
 # Sums over the samples are cut into this many parts, whatever the number of threads.
@@ -163,8 +166,7 @@ def factorise(
     rng, n_samples = np.random.default_rng(0), len(diagonal)
     features, residual = np.empty((min(max_rank, n_samples), n_samples)), np.maximum(diagonal, 0.0)
     importances = np.ones(n_samples) if importances is None else importances
-    # A pivot whose residual is far below another sample's would magnify the rounding at that one.
-    importances = np.maximum(importances, importances.mean())
+    importances = np.maximum(importances, _LEAST_IMPORTANCE * importances.mean())
     pivots: list[int] = []
     while len(pivots) < len(features):
         needs = importances * residual

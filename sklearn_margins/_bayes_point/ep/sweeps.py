@@ -33,6 +33,8 @@ _LAG_PER_TOL, _MOST_LAG = 20, 0.2
 _LEAST_SHRINKAGE = 1e-8
 # A normalised margin below this is lost in the rounding of the kernel.
 _THINNEST = 3e-7
+# So is the sign of a score that is below this share of the sizes of its terms.
+_ROUNDING = 1e-15
 # Up to this weight, a sample takes the very steps that its copies would.
 HEAVY = 16
 # The bisection for a heavy sample works on asinh z. Its steps add up to twice the first, which
@@ -265,11 +267,12 @@ def _is_inside(posterior: Posterior, multipliers: Floats) -> bool:
         scores = posterior.signs * posterior.matrix.values
     else:
         scores = _mean_scores(posterior, multipliers)
-    if scores.min() > 0:
+    lengths = np.sqrt(posterior.matrix.diagonal())
+    if (scores > _ROUNDING * lengths * (np.abs(multipliers) @ lengths)).all():
         return True
     # For any α >= 0, no normalised margin exceeds ‖Σ αᵢyᵢφᵢ‖ / Σ αᵢ‖φᵢ‖.
     mixture = np.maximum(multipliers, 0)
-    mixture /= max(mixture @ np.sqrt(posterior.matrix.diagonal()), _TINY)
+    mixture /= max(mixture @ lengths, _TINY)
     if mixture.any() and mixture @ _mean_scores(posterior, mixture) < _THINNEST**2:
         raise empty_version_space(posterior)
     return False
