@@ -264,7 +264,7 @@ def _mean_scores(posterior: Posterior, multipliers: Floats) -> Floats:
 def _is_inside(posterior: Posterior, multipliers: Floats) -> bool:
     """Whether the mean is in version space. Raises if the multipliers prove that nothing is."""
     if isinstance(posterior.matrix, Refined):  # Its multipliers are only right for the cavities.
-        scores = posterior.signs * posterior.matrix.values
+        scores: Floats = posterior.signs * posterior.matrix.values
     else:
         scores = _mean_scores(posterior, multipliers)
     lengths = np.sqrt(posterior.matrix.diagonal())
