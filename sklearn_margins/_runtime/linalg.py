@@ -128,10 +128,10 @@ def invert_lower(lower: Floats) -> Floats:
 
 def cholesky_solve(lower: Floats, vector: Floats) -> Floats:
     """(LLᵀ)⁻¹ vector."""
-    return solve_triangular(lower.T, solve_triangular(lower.T, vector, transposed=True))
+    return solve_upper(lower.T, solve_upper(lower.T, vector, transposed=True))
 
 
-def solve_triangular(upper: Floats, vector: Floats, transposed: bool = False) -> Floats:
+def solve_upper(upper: Floats, vector: Floats, transposed: bool = False) -> Floats:
     """U⁻¹ vector, or U⁻ᵀ vector. BLAS refuses an empty one."""
     return blas.dtrsv(upper, vector, trans=transposed) if len(vector) else vector
 

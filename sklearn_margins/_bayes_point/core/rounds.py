@@ -105,17 +105,16 @@ class Core:
             self._report(len(seen) / len(order) / 2)
 
         moves = NoiseMoves(scale) if scale else None
-        path = [self._everyone.noise]
+        noises = [self._everyone.noise]
         while True:
-            noise = self._everyone.noise
-            path += [noise] if noise != path[-1] else []
-            may_move = len(path) - len(set(path)) < _MOST_RETURNS and self._n_sweeps < max_sweeps
+            n_returns, has_sweeps_left = len(noises) - len(set(noises)), self._n_sweeps < max_sweeps
+            may_move = n_returns < _MOST_RETURNS and has_sweeps_left
             growth = self._move_noise(moves if may_move else None, last)
+            if has_moved := self._everyone.noise != noises[-1]:
+                noises.append(self._everyone.noise)
             members, is_complete = self._screen(seen, growth, is_repeat=True)
             self._has_converged = is_complete and self._last.settled.converged
-            if (
-                self._has_converged and self._everyone.noise == noise
-            ) or self._n_sweeps >= max_sweeps:
+            if (self._has_converged and not has_moved) or not has_sweeps_left:
                 break
             self._fit(members, last, max_sweeps - self._n_sweeps)
         if not (self._everyone.noise or self._has_converged):

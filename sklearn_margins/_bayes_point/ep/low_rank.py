@@ -15,7 +15,7 @@ from ..._runtime.linalg import (
     cholesky_solve,
     cholesky_with_jitter,
     invert_lower,
-    solve_triangular,
+    solve_upper,
 )
 from ..._runtime.threads import checkpoint, parallel_map
 
@@ -97,7 +97,7 @@ class LowRank(NamedTuple):
 
     def expansion(self, coefficients: Floats) -> Floats:
         """The function Kα at new points, as coefficients of the kernel at the pivots alone."""
-        return solve_triangular(self._corner.T, self.features @ coefficients)
+        return solve_upper(self._corner.T, self.features @ coefficients)
 
     def whitener(self, precisions: Floats) -> Floats:
         """W such that f's posterior variance at x is k(x, x) − ‖W k(pivots, x)‖²."""
