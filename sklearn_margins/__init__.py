@@ -39,7 +39,7 @@ from ._estimators.version_space import PosteriorDraws
 from ._local.classifier import LocalClassifier
 from ._selection.bound_search import BoundSearch
 from ._selection.bounded_pipeline import BoundedPipeline, make_bounded_pipeline
-from ._selection.certified import CertifiedClassifier
+from ._selection.certified import CertifiedClassifier, CertifiedDetector, CertifiedRegressor
 from ._selection.compare import BoundTable, compare_bounds
 from ._selection.sparsify import sparsify
 from ._selection.svc_search import MaxMarginSVCCV
@@ -56,6 +56,8 @@ __all__ = [
     "BoundedPipeline",
     "Certificate",
     "CertifiedClassifier",
+    "CertifiedDetector",
+    "CertifiedRegressor",
     "ErrorScorer",
     "GivenLinearClassifier",
     "KernelFeatureMap",

@@ -15,7 +15,7 @@ from .._core.evidence import Caveat
 from .._estimators.base import threads_of
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError, InvalidParameterError
-from .certificate import CLASSIFIER, ERROR, MOST_DRAWS, SOME_DRAWS
+from .certificate import ALARMS, CLASSIFIER, ERROR, MOST_DRAWS, SOME_DRAWS
 from .held_out.errors import count_errors, shows_errors
 from .held_out.leaks import FALSE_ALARM
 from .held_out.metrics import LABEL_RULE, METRIC_RULE
@@ -216,4 +216,6 @@ def not_applicable(subject: Subject, what: str, obstacle: str) -> BoundNotApplic
     message = f"{what} to this {type(subject.model).__name__}: {obstacle}. These do: {others}."
     if subject.about == CLASSIFIER:
         message += " CertifiedClassifier certifies any classifier without held-out samples."
+    if subject.about == ALARMS:
+        message += " CertifiedDetector certifies any detector without held-out samples."
     return BoundNotApplicableError(message)

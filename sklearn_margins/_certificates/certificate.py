@@ -8,10 +8,12 @@ from typing import Any
 CLASSIFIER, DRAWS, MOST_DRAWS, EXPECTATION = "classifier", "draws", "most draws", "expectation"
 SOME_DRAWS, VOTE = "some draws", "vote"
 UNLABELED = "unlabeled samples"
-TUBE, ALARMS = "tube", "false alarms"
+TUBE, INTERVAL, ALARMS = "tube", "interval", "false alarms"
+ANSWERED, DIFFERENCE = "answered samples", "difference"
+INTERVALS = TUBE, INTERVAL
 #: The one metric that is bounded from above. All the others are scores, bounded from below.
 ERROR = "error"
-ACCURACY = "accuracy"
+ACCURACY, ANSWER_RATE = "accuracy", "answer_rate"
 #: Marks the notes about a hypothesis that code would check, but could not.
 NOT_CHECKED = "NOT checked"
 _SURROUNDINGS = (
@@ -22,6 +24,9 @@ _SURROUNDINGS = (
 _CLAIMS = {
     CLASSIFIER: "the true error of this classifier",
     TUBE: "the chance that a new target falls outside this model's tube",
+    INTERVAL: "the chance that a new target falls outside this model's interval",
+    ANSWERED: "the true error of this classifier on the samples that it answers",
+    DIFFERENCE: "the true error of this classifier less that of the other",
     ALARMS: "the chance that a new ordinary sample raises this model's alarm",
     UNLABELED: "the error of this classifier on the given unlabelled samples",
     DRAWS: "the mean error of a classifier drawn at random from the posterior",
@@ -34,6 +39,7 @@ _METRIC_TITLES = {
     "f1": "F1 score",
     "balanced_accuracy": "balanced accuracy",
     "roc_auc": "ROC AUC",
+    ANSWER_RATE: "answer rate",
 }
 _INDEPENDENT_SAMPLES = "It assumes samples drawn independently from one distribution."
 _INDEPENDENT_GROUPS = (
@@ -54,12 +60,14 @@ class Certificate:
     bound : float
         The bound, from 0 to 1. It is an upper limit on the error, and a lower limit on any other
         metric. If a hypothesis is seen to fail, it is vacuous: 1 for the error, and 0 for a score.
-        Only a classifier whose sole caveat is one of scikit-learn's scalers keeps its value.
+        Only a classifier whose sole caveat is one of scikit-learn's scalers keeps its value. A
+        bound on a difference can be as low as -1.
     unproved_value : float or None
         What the formula gives although a hypothesis fails. It can rank models, and may be far from
         the truth. It is None if the certificate is rigorous.
     metric : str
-        What is bounded: "error", or a score such as "recall".
+        What is bounded: "error", or a score such as "recall". "answer_rate" is the share of samples
+        that a classifier with a target error answers.
     pos_label : label or None
         The class that the metric is about, if it is about one.
     estimate : float or None
@@ -82,9 +90,11 @@ class Certificate:
         least half of those, and "some draws" that of a smaller share. "vote" means the error of
         the exact posterior's majority vote. "expectation" means the learning algorithm's error,
         averaged over training sets. "unlabeled samples" means the fitted model's share of errors on
-        the ``X_unlabeled`` of :func:`certify`, and on no others. For a regressor, "tube" means
-        the share of new targets outside ``predict_interval``. For a one-class SVM, "false alarms"
-        means the share of new samples, drawn like the training samples, that it calls outliers.
+        the ``X_unlabeled`` of :func:`certify`, and on no others. "answered samples" means its error
+        on those that ``accepts`` marks, and "difference" its error less that of the classifier
+        given as ``against``. For a regressor, "tube" and "interval" mean the share of new targets
+        outside ``predict_interval``. For an outlier detector, "false alarms" means the share of new
+        ordinary samples that it calls outliers.
     facts : dict
         The numbers that went into the theorem, such as the number of samples and the theorem's
         share of `delta`.
@@ -195,9 +205,9 @@ class Certificate:
         return (*self.notes, _SURROUNDINGS) if self._from_inside else self.notes
 
     def _remedy_for_vacuity(self) -> str:
-        if self.about in (TUBE, ALARMS):
+        if self.about in (TUBE, ALARMS) and "n_errors" not in self.facts:
             return "Fit a model that leaves fewer of its training samples outside."
-        if self._needs_held_out_samples:
+        if self._needs_held_out_samples or self.about in (*INTERVALS, ALARMS, DIFFERENCE):
             return "Hold out more samples."
         return "Try CertifiedClassifier."
 
@@ -208,7 +218,11 @@ class Certificate:
             return [
                 f"It is about those samples alone, and is not a bound on the true {self.metric}."
             ]
-        if self.about not in (CLASSIFIER, TUBE, ALARMS):
+        if self.about == DIFFERENCE and self.bound < 0:
+            return ["That proves this classifier the better of the two."]
+        if self.about == DIFFERENCE:
+            return ["That does not prove this classifier the better of the two, or the worse."]
+        if self.about in (DRAWS, MOST_DRAWS, SOME_DRAWS, VOTE):
             return ["It is not a bound on the fitted classifier."]
         return []
 
@@ -233,11 +247,7 @@ class Certificate:
         return f"NOT RIGOROUS. Only if the caveats below did not apply could one say: {claim}"
 
     def _quantity(self) -> str:
-        if not self._needs_held_out_samples:
-            return _CLAIMS[self.about].replace(ERROR, self.metric)
-        quantity = f"the true {metric_title(self.metric)} of this classifier"
-        if self.about in (TUBE, ALARMS):
-            quantity = _CLAIMS[self.about]
+        quantity = _CLAIMS[self.about].replace(ERROR, metric_title(self.metric))
         if self.pos_label is not None:
             quantity += f" for the class {self.pos_label!r}"
         return f"{quantity} within a new group, on average," if self.grouped else quantity

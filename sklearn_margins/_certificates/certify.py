@@ -12,7 +12,8 @@ from .._runtime.dask_collections import in_memory
 from ..exceptions import BoundNotApplicableError
 from .bound import DELTA_RULE, Bound, find_together, not_applicable, refusal_of_groups
 from .certificate import ALARMS, CLASSIFIER, ERROR, EXPECTATION, TUBE, Certificate
-from .held_out.observe import NO_TUBE, HeldOutSamples, check_metric_applies
+from .comparison import certify_difference
+from .held_out.observe import NO_TUBE, HeldOutSamples, check_metric_applies, is_error
 from .outcomes import HoldOut
 from .questions import Questions
 from .scorers import bound_of, read_scorers
@@ -41,6 +42,7 @@ def certify(
     metric: Any = ERROR,
     pos_label: Any = None,
     groups: Any = None,
+    against: Any = None,
     X_train: Data = None,
     X_unlabeled: Data = None,
 ) -> Any:
@@ -52,9 +54,8 @@ def certify(
     Held-out samples also test the bounds from the training samples, and void them if the model errs
     far more often than they allow.
 
-    For a regressor of :mod:`sklearn_margins.svm`, an error is a target outside the tube that
-    ``predict_interval`` returns. For a one-class SVM it is a false alarm. See
-    :doc:`/guide/regression-and-novelty`.
+    For a regressor of this package, an error is a target outside what ``predict_interval`` returns.
+    For an outlier detector it is a false alarm. See :doc:`/guide/regression-and-novelty`.
 
     Each theorem may be wrong with a small probability, so those that are tried share `delta`. When
     you pass held-out samples, half of `delta` is spent on them, and the other half is split equally
@@ -67,12 +68,12 @@ def certify(
     model : fitted estimator
         One of this package's estimators, alone or inside a Pipeline or a search. Pass the
         outermost object, so that all its steps can be checked. With held-out samples, any
-        classifier will do.
+        classifier or outlier detector will do.
     X : array-like of shape (n_held_out, n_features), default=None
         Samples that played no part in fitting or choosing the model. Do not pass the training
         samples here.
     y : array-like of shape (n_held_out,), default=None
-        The class or the target of each held-out sample. A one-class SVM needs none for its false
+        The class or the target of each held-out sample. A detector needs none for its false
         alarms. For another `metric`, give 1 for an ordinary sample and -1 for an outlier.
     delta : float, default=0.05
         The probability that the certificate is wrong.
@@ -92,6 +93,10 @@ def certify(
         The group of each held-out sample, such as a patient's number, if samples of one group are
         not independent. None of these groups may have been used in fitting. The bound is then on
         the metric within a new group. "f1" and "roc_auc" do not allow groups.
+    against : fitted classifier, default=None
+        A second classifier. The certificate then bounds the error of `model` less that of this one,
+        from held-out samples that neither has seen. A bound below 0 proves `model` the better.
+        Decide which is which before you look at the samples.
     X_train : array-like of shape (n_samples, n_features), default=None
         The samples that `model` was fitted on, in the same order. A model keeps them itself only
         if they are few, and never in a pickle. Having them tightens ``bound_pac_bayes`` and
@@ -134,6 +139,13 @@ def certify(
             "certify takes the metric as an argument of its own. Pass metric=... instead."
         )
     questions = Questions.read("certify", metric, pos_label, grouped=groups is not None)
+    if against is not None:
+        if X is None or chosen or not is_error(metric) or X_unlabeled is not None:
+            raise ValueError(
+                "With against, two classifiers' errors are compared on held-out samples. Pass "
+                "those as X and y, and leave out bounds, metric and X_unlabeled."
+            )
+        return certify_difference(subject, Subject(against), X, y, groups, delta)
     check_metric_applies(subject, metric, y)
     if X_unlabeled is not None:
         if X is not None or groups is not None or chosen or not questions.is_plain_error:
@@ -184,11 +196,11 @@ def _not_the_training_samples(subject: Subject) -> ValueError:
 
 
 def from_own_held_out_samples(subject: Subject, questions: Questions, delta: float) -> Any:
-    """For a ``CertifiedClassifier``. Steps and searches around it have seen those samples too."""
+    """For a certified estimator. Steps and searches around it have seen those samples too."""
     hold_out = subject.evidence[HoldOut]
-    outcomes, obstacle = hold_out.outcomes, None
+    outcomes, obstacle, name = hold_out.outcomes, None, type(subject.model).__name__
     if subject.is_grouped and outcomes.groups is None:
-        raise refusal_of_groups("A CertifiedClassifier that the search gave no groups")
+        raise refusal_of_groups(f"A {name} that the search gave no groups")
     if hold_out.has_threshold:
         obstacle = "its held-out samples have set its threshold"
     elif hold_out.is_stratified and not questions.allows_stratifying(len(outcomes.classes)):
@@ -199,9 +211,8 @@ def from_own_held_out_samples(subject: Subject, questions: Questions, delta: flo
         obstacle = "it kept no scores of its held-out samples"
     if obstacle:
         raise BoundNotApplicableError(
-            f"This CertifiedClassifier cannot be certified again, since {obstacle}. Pass new "
-            "held-out samples as X and y. Its own certificate_ holds if no fitted step or search "
-            "lies around it."
+            f"This {name} cannot be certified again, since {obstacle}. Pass new held-out samples "
+            "as X and y. Its own certificate_ holds if no fitted step or search lies around it."
         )
     caveats, notes = (
         tuple(dict.fromkeys(outcomes.caveats + subject.caveats)),

@@ -42,7 +42,7 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False)
 class HoldOut(Part):
-    """The samples that a ``CertifiedClassifier`` has held out of its own fit."""
+    """The samples that a certified estimator has held out of its own fit."""
 
     title = "hold-out"
     absent = "it has held no samples out"

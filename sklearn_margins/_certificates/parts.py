@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import TimeSeriesSplit
 
@@ -36,9 +36,12 @@ def time_order_caveats(estimator: Any) -> tuple[Caveat, ...]:
     return (IN_TIME_ORDER,) if is_ordered else ()
 
 
-def holds_frozen_classifier(estimator: Any) -> bool:
+def holds_frozen_model(estimator: Any) -> bool:
+    """Whether a part that does more than transform the samples was fitted beforehand."""
+    frozen = (part for part in parts_of(estimator) if isinstance(part, FrozenEstimator))
     return any(
-        isinstance(part, FrozenEstimator) and is_classifier(part) for part in parts_of(estimator)
+        is_classifier(part) or is_regressor(part) or not hasattr(part, "transform")
+        for part in frozen
     )
 
 

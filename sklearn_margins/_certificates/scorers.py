@@ -32,8 +32,8 @@ class BoundScorer(_Unweighted):
     ``bound_pac_bayes`` are tighter with the training set. A model keeps a small one, and they
     recognise a larger one if it is given as X.
 
-    For a regressor of :mod:`sklearn_margins.svm`, an error is a target outside its tube. For a
-    one-class SVM it is an alarm, and y is not needed.
+    For a regressor of this package, an error is a target outside its interval. For an outlier
+    detector it is an alarm, and y is not needed.
 
     A bound of 1 or more is vacuous: it says nothing, although it can still rank models. A bound
     above the ceiling of 10¹², even an infinite one, counts as 10¹², so every score is finite.

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, TransformerMixin, is_outlier_detector, is_regressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
@@ -22,7 +22,7 @@ from .._core.evidence import Caveat, Evidence, Provenance
 from .._core.margins import Margins
 from .._estimators.base import Estimator, fit_of, traits_of
 from .._runtime.arrays import Data
-from .certificate import ALARMS, CLASSIFIER, TUBE
+from .certificate import ALARMS, CLASSIFIER, INTERVAL, TUBE
 from .outcomes import HoldOut
 from .parts import parts_of, time_order_caveats
 from .steps import Steps, caveats_of_steps, frozen_notes, learning_leaves, leaves_of
@@ -86,9 +86,11 @@ class Subject:
     @cached_property
     def about(self) -> str:
         """What counts as an error of this model, as a certificate's ``about`` says it."""
-        if fit_of(self.model) is None or is_classifier(self.model):
+        if isinstance(self.model, BaseEstimator) and is_outlier_detector(self.model):
+            return ALARMS
+        if fit_of(self.model) is None or not is_regressor(self.model):
             return CLASSIFIER
-        return TUBE if is_regressor(self.model) else ALARMS
+        return INTERVAL if self.evidence.get(HoldOut) else TUBE
 
     @property
     def n_setup(self) -> int:

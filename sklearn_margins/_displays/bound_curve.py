@@ -22,7 +22,7 @@ from .._certificates.certificate import (
 )
 from .._certificates.theorems.theorem import made_vacuous
 from .._runtime.arrays import Data, Floats, Mask
-from .._selection import certified_base
+from .._selection import inputs
 from .._selection.compare import compare_bounds
 from .._selection.folds import Splits, read_folds
 from ..exceptions import BoundNotApplicableError
@@ -173,12 +173,12 @@ class BoundCurveDisplay(Display):
         BoundCurveDisplay
         """
         cls._require_matplotlib()
-        rules.check_value(cls.__name__, "estimator", estimator, certified_base.CLASSIFIER)
+        rules.check_value(cls.__name__, "estimator", estimator, inputs.CLASSIFIER)
         values = _read_values(param_name, param_range, train_sizes)
         wanted = scorers.read_scorers(cls.__name__, _DEFAULT_BOUNDS if bounds is None else bounds)
         if any(scorers.bound_of(each).metric != ERROR for each in wanted):
             raise ValueError(f"{cls.__name__} draws errors. For a score, use compare_bounds.")
-        X, y = certified_base.read_labelled_rows(cls.__name__, X, y)
+        X, y = inputs.read_labelled_rows(cls.__name__, X, y)
         splits, caveats = read_folds(cv, X, y, random_state)
         if param_name is None:
             values, subsets = _subsample(splits, values, random_state)

@@ -84,10 +84,12 @@ class OperatingPointDisplay(Display):
         check_is_fitted(estimator)
         subject = Subject(estimator)
         hold_out = subject.evidence.get(HoldOut)
-        if subject.model is not estimator or not (hold_out and hold_out.has_threshold):
+        is_own = subject.model is estimator and hasattr(estimator, "classes_")
+        if not (is_own and hold_out and hold_out.has_threshold) or hasattr(estimator, "accepts"):
             raise ValueError(
-                f"{cls.__name__} needs a CertifiedClassifier that was fitted with a target, and "
-                "with any Pipeline or search inside it. For other models, use RocCurveDisplay."
+                f"{cls.__name__} needs a CertifiedClassifier that was fitted with a target recall, "
+                "specificity or precision, and with any Pipeline or search inside it. For other "
+                "models, use RocCurveDisplay."
             )
         outcomes = hold_out.outcomes
         assert outcomes.scores is not None

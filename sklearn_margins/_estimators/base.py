@@ -39,6 +39,8 @@ class Traits(NamedTuple):
     takes_setup: bool = False
     #: Whether it predicts on a Dask collection where that lies.
     reads_lazily: bool = False
+    #: For a fitted one-vs-one classifier: from X, a column for each pair, positive for its first.
+    pair_values: Callable[[Any], Any] | None = None
     #: For a Pipeline that fits its steps to setup samples: whether those steps are still the ones
     #: that a model of this provenance was fitted after.
     check_setup: Callable[[Any, Provenance], bool] | None = None

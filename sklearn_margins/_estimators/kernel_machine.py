@@ -217,6 +217,15 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         hidden = _TABLES_OF_SAMPLES_BY_PROBLEMS if is_pairwise else ()
         return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]
 
+    @property
+    def _traits(self) -> Traits:  # type: ignore[override]
+        if not (self._fitted and self._model.is_pairwise):
+            return super()._traits
+        return super()._traits._replace(pair_values=self._pair_values)
+
+    def _pair_values(self, X: Data) -> Floats:
+        return self._evaluate(X, lambda values: values)
+
     def _upgrade_format_1(self, state: dict[str, Any]) -> None:
         upgrade_classifier(state)
 

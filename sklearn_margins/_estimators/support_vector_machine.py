@@ -91,7 +91,7 @@ class SupportVectorClassifier(KernelClassifier):
             each pair. A pair's value is positive for its first class.
         """
         if self.decision_function_shape == "ovo" and self._model.scheme.pairwise:
-            return self._evaluate(X, lambda values: values)
+            return self._pair_values(X)
         return super().decision_function(X)
 
     def predict(self, X: Data) -> Any:

@@ -283,7 +283,13 @@ class LocalClassifier(MetaEstimatorMixin, ClassifierMixin, RequestsWeights, Esti
 
     @property
     def _traits(self) -> Traits:  # type: ignore[override]
-        return Traits(stand_in=vars(self).get("estimator_"), takes_setup=True, reads_lazily=True)
+        is_pairwise = self._fitted is not None and self._model.scheme.pairwise
+        return Traits(
+            stand_in=vars(self).get("estimator_"),
+            takes_setup=True,
+            reads_lazily=True,
+            pair_values=partial(self._answer, self._model.pair_values) if is_pairwise else None,
+        )
 
     def _threads(self) -> AbstractContextManager[None]:
         n_jobs = getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs

@@ -26,8 +26,9 @@ from .._runtime.arrays import Data
 from .._runtime.notices import warn
 from ..exceptions import BoundNotApplicableError
 from .bounded_fit import fit_for_bounds
-from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows
+from .inputs import CLASSIFIER, read_labelled_rows
 from .search_results import mark_winner, parameter_columns, rank_scores
+from .wrapper import CertifyingWrapper
 
 _TRAINING_BOUND = rules.Rule(
     "a bound scorer that needs no held-out samples",
@@ -172,7 +173,7 @@ class BoundSearch(CertifyingWrapper):
             warn_of_caveats("BoundSearch's certificate", certificate.caveats, certificate.vacuous)
         mark_winner(best.model, len(grid))
         with all_or_nothing(self):
-            self._adopt(best.model)
+            self._keep_inner(best.model)
             self.certificate_, self.cv_results_ = from_inside(certificate), _results(grid, trials)
             self.best_index_, self.best_params_ = best_index, grid[best_index]
             self.best_score_ = -best.bound

@@ -24,8 +24,8 @@ from .._runtime.arrays import Data, Indices
 from .._runtime.dask_collections import together_in_memory
 from .bounded_fit import fit_for_bounds
 from .bounded_pipeline import BoundedPipeline
-from .certified_base import CLASSIFIER, read_labelled_rows, read_square, take
 from .folds import read_folds
+from .inputs import CLASSIFIER, read_labelled_rows, read_square, take
 from .learner import route_to_fit
 
 _COLUMNS = {
@@ -180,7 +180,7 @@ def compare_bounds(
     }
     X, y, groups = together_in_memory("compare_bounds", X, y, groups)
     X, y = read_labelled_rows("compare_bounds", X, y)
-    groups = read_groups(groups, y)
+    groups = read_groups(groups, len(y))
     for label, bound in labelled.items():
         if groups is not None and not bound.theorem.held_out:
             raise refusal_of_groups(label)

@@ -1,4 +1,4 @@
-"""A user's classifier, to be fitted on subsets of one training set."""
+"""A user's estimator, to be fitted on subsets of one training set."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +11,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._certificates.parts import with_own_frozen_parts
-from .._runtime.arrays import Data, Indices, take_rows
-from .certified_base import take
+from .._runtime.arrays import Data, Indices, count_rows, take_rows
+from .inputs import take
 from .scoring import routing_is_enabled
 
 SEED_LIMIT = 2**31 - 1
@@ -20,21 +20,29 @@ SEED_LIMIT = 2**31 - 1
 
 @dataclass(frozen=True)
 class Refitter:
+    #: The name of the wrapper, for messages.
+    owner: str
     template: Any
     X: Data
+    #: None for a detector.
     y: Any
     is_precomputed: bool
-    #: The keywords of the classifier's ``fit``, for all the samples.
+    #: The keywords of the estimator's ``fit``, for all the samples.
     fit_params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_samples(self) -> int:
+        return count_rows(self.X)
 
     def fit(self, rows: Indices) -> "SubsetFit":
         """Fit a clone on these samples, in this order."""
-        params = cut_params(self.fit_params, rows, len(self.y))
+        params = cut_params(self.fit_params, rows, self.n_samples)
         X = take(self.X, rows, rows if self.is_precomputed else None)
+        y = None if self.y is None else self.y[rows]
         try:
-            return SubsetFit(self, clone(self.template).fit(X, self.y[rows], **params), rows)
+            return SubsetFit(self, clone(self.template).fit(X, y, **params), rows)
         except ValueError as error:
-            error.add_note(f"CertifiedClassifier gave it {len(rows)} of the {len(self.y)} samples.")
+            error.add_note(f"{self.owner} gave it {len(rows)} of the {self.n_samples} samples.")
             raise
 
 

@@ -1,14 +1,36 @@
-"""What the classifiers that predict with another, fitted classifier have in common."""
+"""What the estimators that predict with another, fitted estimator have in common."""
 
 from typing import Any, ClassVar
 
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._certificates.certificate import from_inside
 from .._estimators.base import Estimator, RequestsWeights
 from .._runtime.arrays import Data
 from .._runtime.dask_collections import together_in_memory
+
+
+class MetaEstimator(MetaEstimatorMixin, RequestsWeights, Estimator):
+    """It fits its ``estimator`` parameter, and keeps the result under the name ``_inner_name``."""
+
+    _inner_name: ClassVar[str]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _keep_inner(self, model: Any) -> None:
+        """Keep the fitted estimator, and show what it knows of the data."""
+        setattr(self, self._inner_name, model)
+        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            if hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+            elif hasattr(self, name):
+                delattr(self, name)
 
 
 class Wrapper(ClassifierMixin, RequestsWeights, Estimator):
@@ -50,3 +72,22 @@ class Wrapper(ClassifierMixin, RequestsWeights, Estimator):
 
     def _for_inner(self, X: Data) -> Data:
         return X
+
+
+class CertifyingWrapper(MetaEstimator, Wrapper):
+    """A classifier with an ``estimator`` parameter and, once it is fitted, a ``certificate_``."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        if inner.classifier_tags:
+            tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
+            tags.classifier_tags.poor_score = inner.classifier_tags.poor_score
+        return tags
+
+    def _upgrade_format_1(self, state: dict[str, Any]) -> None:
+        state["certificate_"] = from_inside(state["certificate_"])
+
+    def _offers(self, method: str) -> bool:
+        return method == "predict" or hasattr(
+            getattr(self, self._inner_name, self.estimator), method
+        )

@@ -28,7 +28,7 @@ by about one part in 10¹⁰. An argument out of range, or more than 10¹² samp
 
 from ._compression import compression, leave_one_out, margin_sparsity, stable_compression
 from ._empirical_covering import empirical_covering, soft_covering
-from ._held_out import group_rate, roc_auc, samples_needed
+from ._held_out import error_difference, group_rate, roc_auc, samples_needed
 from ._inverses import binomial_inverse, kl_inverse, test_set
 from ._pac_bayes import pac_bayes, pac_bayes_from_kl
 from ._soft_margin import pac_bayes_soft_margin, sparse_margin, transductive
@@ -45,6 +45,7 @@ __all__ = [
     "cummerbund",
     "egalitarian",
     "empirical_covering",
+    "error_difference",
     "gibbs",
     "group_rate",
     "kl_inverse",

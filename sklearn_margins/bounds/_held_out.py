@@ -1,4 +1,4 @@
-"""Bounds from held-out data that are not one count of errors: groups, ranks, and sizes."""
+"""Bounds from held-out data that are not one count of errors: groups, pairs, ranks and sizes."""
 
 import bisect
 import math
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from ._checks import check_count, check_real, check_vector, checked_log_delta
-from ._inverses import kl_inverse, test_set
+from ._inverses import binomial_inverse, kl_inverse, test_set
 from ._numerics import upper_root
 
 # The stakes of the betting bound are quantiles of the arcsine law, which lie closest together near
@@ -16,6 +16,8 @@ from ._numerics import upper_root
 _N_STAKES = 32
 _STAKES = np.sin(np.pi / 2 * (np.arange(_N_STAKES) + 0.5) / _N_STAKES) ** 2
 _MOST_SAMPLES = 10**12
+# The sign of a difference rests on who errs where two classifiers disagree, so that gets most of δ.
+_SHARE_FOR_SIGN = 0.8
 
 
 def group_rate(rates: ArrayLike, *, delta: float = 0.05) -> float:
@@ -49,6 +51,46 @@ def group_rate(rates: ArrayLike, *, delta: float = 0.05) -> float:
     if rates.min() < 0 or rates.max() > 1:
         raise ValueError(f"rates must lie in [0, 1]; got {rates.min():g} to {rates.max():g}.")
     return _betting_limit(*np.unique(rates, return_counts=True), checked_log_delta(delta))
+
+
+def error_difference(
+    n_samples: int, n_only_first: int, n_only_second: int, *, delta: float = 0.05
+) -> float:
+    """Bound one classifier's true error less another's, from the same held-out samples.
+
+    Let p be the chance that exactly one of the two errs, and θ the chance that it is then the
+    first. The difference is p (2θ − 1). This takes Clopper and Pearson's upper limit on θ at 0.8 δ,
+    and their limit on p at 0.2 δ, from whichever side makes the product larger. So the bound is
+    negative just where McNemar's exact one-sided test favours the first at the level 0.8 δ.
+
+    Parameters
+    ----------
+    n_samples : int
+        The number of held-out samples. They played no part in fitting or choosing either.
+    n_only_first, n_only_second : int
+        On how many of them only the first classifier errs, and only the second.
+    delta : float, default=0.05
+        The probability that the bound fails, in (0, 1).
+
+    Returns
+    -------
+    float
+        An upper limit on the difference, from -1 to 1. Below 0, it proves the first the better.
+
+    Examples
+    --------
+    >>> from sklearn_margins import bounds
+    >>> round(bounds.error_difference(2000, 20, 50), 4)
+    -0.0061
+    """
+    n = check_count("n_samples", n_samples, 1)
+    first = check_count("n_only_first", n_only_first, 0, n)
+    either = first + check_count("n_only_second", n_only_second, 0, n - first)
+    for_sign, for_size = checked_log_delta(delta) + np.log([_SHARE_FOR_SIGN, 1 - _SHARE_FOR_SIGN])
+    lead = 2 * binomial_inverse(either, first, log_delta=for_sign) - 1 if either else 1.0
+    if lead >= 0:
+        return lead * binomial_inverse(n, either, log_delta=for_size)
+    return lead * (1 - binomial_inverse(n, n - either, log_delta=for_size))
 
 
 def roc_auc(n_positives: int, n_negatives: int, auc: float, *, delta: float = 0.05) -> float:

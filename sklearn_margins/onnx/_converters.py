@@ -15,7 +15,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from .._core.model import FittedClassifier
 from .._estimators.base import model_of
-from .._selection.hold_out import Threshold
+from .._selection.certified.class_threshold import Threshold
 from . import _classes as classes
 from ._functions import check_convertible, function_values
 from ._graph import DOUBLE, OLDEST_OPSET, Graph, Value

@@ -25,7 +25,7 @@ from .._estimators.svc import MaxMarginSVC
 from .._local.classifier import LocalClassifier
 from .._selection.bound_search import BoundSearch
 from .._selection.bounded_pipeline import BoundedPipeline
-from .._selection.certified import CertifiedClassifier, threshold_of
+from .._selection.certified.classifier import CertifiedClassifier, threshold_of
 from .._selection.svc_search import MaxMarginSVCCV
 from . import _converters as converters
 from ._converters import Adapter, Classifier, OneVsRest
@@ -145,6 +145,11 @@ def _parse_bounded_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers:
 
 def _parse_certified(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     check_is_fitted(model)
+    if hasattr(model, "accepts"):
+        raise ValueError(
+            "The certificate is about the samples that accepts marks, and an ONNX model would "
+            "answer them all. Convert estimator_ instead, to which it does not apply."
+        )
     steps: list[Any] = []
     last = model.estimator_
     if isinstance(last, FrozenEstimator):

@@ -19,7 +19,7 @@ from ..._core.evidence import Fit
 from ..._core.signatures import are_same_rows, overlap, row_signatures
 from ..._estimators.base import fit_of
 from ..._runtime.arrays import Data, Floats, count_rows, take_rows
-from ..parts import holds_frozen_classifier
+from ..parts import holds_frozen_model
 from ..subject import Subject
 from ..training_samples import support_signatures
 
@@ -73,7 +73,7 @@ def _ask_model(subject: Subject, rows: Data) -> LeakCheck:
     if fit:  # It predicts with an estimator that it holds.
         if len(provenance.signatures):
             verdict = _compare(provenance.signatures, row_signatures(rows))
-            if verdict.found or not holds_frozen_classifier(model.estimator_):
+            if verdict.found or not holds_frozen_model(model.estimator_):
                 return verdict
         verdict = look_for_training_rows(Subject(model.estimator_), rows)
         return verdict._replace(gap=_STORED) if provenance.is_stripped else verdict

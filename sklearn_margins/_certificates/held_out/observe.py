@@ -15,18 +15,19 @@ from ..._estimators.base import traits_of
 from ..._runtime.arrays import Data, Floats, Indices, Mask
 from ..._runtime.dask_collections import gather_rows, in_memory, is_collection, together_in_memory
 from ...exceptions import BoundNotApplicableError
-from ..certificate import ALARMS, CLASSIFIER, ERROR, NOT_CHECKED, TUBE
+from ..certificate import ALARMS, CLASSIFIER, ERROR, INTERVALS, NOT_CHECKED
 from ..outcomes import HoldOut, Outcomes
 from ..parts import IN_TIME_ORDER
 from ..subject import Subject
+from .detectors import find_alarms, follows_pyod
 from .group_names import has_known_name
 from .leaks import look_for_training_rows
 
 _DETECTOR_CLASSES = (-1, 1)
 _OWNER = "A bound from held-out samples"
 NO_TUBE = (
-    "This {} has no tube to bound. Use SVR or NuSVR from sklearn_margins.svm, alone or in a "
-    "Pipeline or a search. To transform the target, apply a fixed function to y beforehand."
+    "This {} has no tube to bound. Wrap it in CertifiedRegressor, which gives any regressor an "
+    "interval, or use SVR or NuSVR from sklearn_margins.svm, alone or in a Pipeline or a search."
 )
 _SEEN_IN_TRAINING = Caveat(
     "More of these samples are training samples than chance explains.",
@@ -76,17 +77,17 @@ def _observe(
 ) -> Outcomes:
     X, y, groups = gather(subject, X, y, groups)
     names = groups
-    if by_misses:  # Every sample should have been inside, which is class 0.
-        misses = find_misses(subject, X, y).astype(np.int64)
-        outcomes = encode((0, 1), np.zeros_like(misses), misses, None, read_groups(groups, misses))
+    if by_misses:
+        misses = find_misses(subject, X, y)
+        outcomes = encode_misses(misses, read_groups(groups, len(misses)))
     elif X is None or y is None:
         raise ValueError("This needs held-out samples. Pass both X and y.")
     else:
         estimator = subject.estimator
         answer = partial(_labels_and_scores, estimator, with_scores)
         (predictions, scores), y, names = gather_rows(answer, X, y, names)
-        groups = read_groups(names, y)
-        is_detector = subject.about == ALARMS
+        groups = read_groups(names, len(y))
+        is_detector = subject.about == ALARMS and not follows_pyod(subject.model)
         classes = _DETECTOR_CLASSES if is_detector else getattr(estimator, "classes_", ())
         outcomes = encode(classes, y, predictions, scores, groups)
         if is_detector and len(outcomes.classes) > len(classes):
@@ -141,6 +142,11 @@ def encode(
     )
 
 
+def encode_misses(misses: Mask, groups: Indices | None) -> Outcomes:
+    """Every sample should have been inside the model's region, which is class 0."""
+    return encode((0, 1), np.zeros(len(misses), np.int64), misses.astype(np.int64), None, groups)
+
+
 def check_of_samples(subject: Subject, X: Data) -> tuple[tuple[Caveat, ...], tuple[str, ...]]:
     """Look for the model's training samples in X, and say what was found, as caveats and notes."""
     found, gap = look_for_training_rows(subject, X)
@@ -163,15 +169,15 @@ def with_check_of_groups(outcomes: Outcomes, subject: Subject, names: Any) -> Ou
     return replace(outcomes, caveats=(*outcomes.caveats, _GROUPS_SEEN))
 
 
-def read_groups(groups: Any, y: Any) -> Indices | None:
+def read_groups(groups: Any, n_samples: int) -> Indices | None:
     """Each sample's group, numbered from 0 in the order of the groups' names."""
     if groups is None:
         return None
     names = np.asarray(groups)
-    if names.shape not in ((len(y),), (len(y), 1)):
+    if names.shape not in ((n_samples,), (n_samples, 1)):
         raise ValueError(
-            f"groups has shape {names.shape}, and there are {len(y)} samples. Pass one name or "
-            "number for each sample."
+            f"groups has shape {names.shape}, and there are {n_samples} samples. Pass one name "
+            "or number for each sample."
         )
     try:
         # NaN and NaT are unequal to themselves. NumPy would turn a NaN among strings into a string.
@@ -200,27 +206,30 @@ def class_scores(estimator: Any, X: Data) -> Floats:
         scores = np.column_stack([-scores, scores])
     elif getattr(Subject(estimator).model, "decision_function_shape", None) == "ovo":
         raise ValueError("This needs a score for each class. Set decision_function_shape='ovr'.")
+    return without_nan(scores)
+
+
+def without_nan(scores: Floats) -> Floats:
     if np.isnan(scores).any():
         raise ValueError("The classifier's scores hold NaN. Check X for missing or huge values.")
     return scores
 
 
 def find_misses(subject: Subject, X: Data, y: Any) -> Mask:
-    """Which targets lie outside the tube, or which samples raise an alarm."""
-    if X is None or (y is None and subject.about == TUBE):
+    """Which targets lie outside their intervals, or which samples raise an alarm."""
+    if X is None or (y is None and subject.about in INTERVALS):
         raise ValueError("This needs held-out samples. Pass X and, for a regressor, y.")
-    predictions = subject.estimator.predict(X)
-    if subject.about == TUBE:
-        y = read_targets("A bound on a tube", y, len(predictions))
-        epsilon = subject.model.epsilon_
-        return (y < predictions - epsilon) | (y > predictions + epsilon)
+    if subject.about in INTERVALS:
+        lower, upper = subject.model.predict_interval(subject.transform(X)).T
+        y = read_targets("A bound on an interval", y, len(lower))
+        return (y < lower) | (y > upper)
     if y is not None and len(np.unique(y)) > 1:
         raise ValueError(
             "A false alarm is one on an ordinary sample, and y says that these samples are of "
             "several kinds. Pass only the ordinary ones as X, and leave y out, or ask for a metric "
             "such as 'recall' with pos_label=-1."
         )
-    return np.asarray(predictions == -1)
+    return find_alarms(subject, X)
 
 
 def check_metric_applies(subject: Subject, metric: Any, y: Any) -> None:
@@ -231,7 +240,7 @@ def check_metric_applies(subject: Subject, metric: Any, y: Any) -> None:
             f"metric={metric!r} needs held-out samples of both kinds. Pass X and y, with 1 for an "
             "ordinary sample and -1 for an outlier, or leave metric out to bound the false alarms."
         )
-    if subject.about == TUBE:
+    if subject.about in INTERVALS:
         raise BoundNotApplicableError(
             f"metric={metric!r} is for classifiers. Leave it out: for this "
             f"{type(subject.model).__name__}, the bound is on the share of samples that it misses."

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._certificates.held_out.observe import check_of_samples
-from .._certificates.parts import holds_frozen_classifier
-from .._certificates.subject import Subject
-from .._core.evidence import Caveat
-from .._runtime.arrays import Floats, Indices, Mask
-from .learner import Refitter, SubsetFit
+from ..._certificates.held_out.observe import check_of_samples
+from ..._certificates.parts import holds_frozen_model
+from ..._certificates.subject import Subject
+from ..._core.evidence import Caveat
+from ..._runtime.arrays import Floats, Indices, Mask
+from ..learner import Refitter, SubsetFit
 
 
 class Picks(NamedTuple):
@@ -48,7 +48,7 @@ def pick_to_learn(
     assert fit is not None
     n_picked = int(is_used.sum() + is_picked.sum()) - n_start
     picks = Picks(fit, len(y) - n_start, n_picked, n_rounds)
-    if not (holds_frozen_classifier(learner.template) and len(rest)):
+    if not (holds_frozen_model(learner.template) and len(rest)):
         return picks
     caveats, notes = check_of_samples(Subject(fit.model), fit.samples(rest))
     return picks._replace(caveats=caveats, notes=notes)

@@ -5,36 +5,32 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_random_state, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import validate_data
 
-from .. import _parameters as rules
-from .._certificates.bound import DELTA_RULE
-from .._certificates.certificate import ERROR, from_inside
-from .._certificates.certify import certify_subject
-from .._certificates.held_out.group_names import group_signatures
-from .._certificates.held_out.observe import class_scores, read_groups
-from .._certificates.outcomes import HoldOut, Outcomes
-from .._certificates.questions import Questions
-from .._certificates.report import Report
-from .._certificates.scorers import warn_of_caveats
-from .._certificates.steps import frozen_notes
-from .._certificates.subject import FOREIGN_GAPS, Subject
-from .._core.compression import Compression, Counts
-from .._core.data import read_weights
-from .._core.evidence import Caveat, Evidence, Fit, Part, Provenance
-from .._core.persistence import all_or_nothing
-from .._core.signatures import row_signatures
-from .._core.storage import fields_of
-from .._runtime.arrays import Data, Floats
-from .._runtime.dask_collections import together_in_memory
-from .certified_base import CLASSIFIER, CertifyingWrapper, read_labelled_rows, read_square
-from .hold_out import OPPOSITES, HoldOutFit, Threshold, hold_out
-from .learner import Refitter, route_to_fit, seeded_clone
+from ... import _parameters as rules
+from ..._certificates.certificate import ACCURACY, ERROR, from_inside
+from ..._certificates.certify import certify_subject
+from ..._certificates.held_out.metrics import find_class
+from ..._certificates.held_out.observe import class_scores, encode, read_groups
+from ..._certificates.outcomes import HoldOut, Outcomes
+from ..._certificates.questions import Questions
+from ..._certificates.subject import Subject
+from ..._core.compression import Compression, Counts
+from ..._core.data import read_weights
+from ..._core.evidence import Caveat, Part
+from ..._runtime.arrays import Data, Floats, Indices, Mask
+from ..._runtime.dask_collections import together_in_memory
+from ..inputs import CLASSIFIER, read_labelled_rows
+from ..learner import Refitter
+from ..wrapper import CertifyingWrapper
+from .abstention import set_least_confidence
+from .base import SHARE, SHARED_RULES, Certified, without_none
+from .class_threshold import OPPOSITES, Threshold, set_threshold
+from .confidence import confidences
+from .hold_out import Split
 from .pick_to_learn import Picks, pick_to_learn
-from .scoring import routing_is_enabled
+from .target import Target
 
 HOLDOUT, PICK_TO_LEARN = "holdout", "pick_to_learn"
 # The parameters that format 1 lacked, with the values under which the estimator acts as it did.
@@ -49,25 +45,15 @@ _ADDED_PARAMETERS = {
 _PICKING: dict[str, Any] = {"initial_share": 0.7, "margin": 0.0, "max_rounds": 10}
 _POOL = "The samples counted are those of pick-to-learn's pool."
 _HELD_OUT = "The samples counted are those that were held out, and the errors among them are kept."
-_NO_POOL = "its held-out samples were stratified or grouped, or have set its threshold"
-# Fitted state that only some fits have, and that the next fit must therefore remove.
-_PRIVATE_STATE = (
-    "_cut",
-    "_held_out",
-    "_is_stratified",
-    "_group_signatures",
-    "_pool_check",
-    "_n_rivals",
-)
 
 
-class CertifiedClassifier(CertifyingWrapper):
+class CertifiedClassifier(Certified, CertifyingWrapper):
     """A wrapper that fits any classifier so that it comes with a proven bound.
 
     There are two methods. **Hold-out**, the default, sets a random share of the samples aside, fits
     on the rest, and bounds a metric by what the classifier does on those set aside. It usually
     gives the tightest bound. It also handles metrics other than the error, groups of samples,
-    weights, and a decision threshold that is proven to reach a `target`.
+    weights, and a threshold that is proven to reach a `target`.
 
     **Pick-to-learn**, due to Paccagnan, Campi and Garatti, bounds the error without keeping any
     sample from the classifier for good. It splits the samples into a *start* and a *pool*, and fits
@@ -77,7 +63,8 @@ class CertifiedClassifier(CertifyingWrapper):
     its bound is looser.
 
     Either bound holds whatever the classifier does inside, so scaling, feature selection and
-    searches are all covered. Read more in :doc:`/guide/certificates` and :doc:`/guide/reports`.
+    searches are all covered. Read more in :doc:`/guide/certificates`, :doc:`/guide/reports` and
+    :doc:`/guide/setting-a-risk`.
 
     Parameters
     ----------
@@ -97,10 +84,12 @@ class CertifiedClassifier(CertifyingWrapper):
     pos_label : label or list of labels, default=None
         The class that the metric is about, as in :func:`certify`.
     target : float in (0, 1), default=None
-        For two classes, and a `metric` of "recall", "specificity" or "precision". The decision
-        threshold is set so that the metric is at least this, with confidence 1 - `delta`. If there
-        are too few samples for that, ``fit`` raises an error that says how many are needed.
-        It also raises one if no threshold reaches the target.
+        The value that `metric` must reach, with confidence 1 - `delta`. For "recall", "specificity"
+        and "precision", the decision threshold between two classes is moved. For "error" and
+        "accuracy", with any number of classes, the classifier answers only where it is sure enough:
+        the target is then about the samples that ``accepts`` marks. If there are too few samples,
+        ``fit`` raises an error that says how many are needed. If the target is out of reach, the
+        error says what can be proved.
     holdout_share : float, default=0.2
         For hold-out, the share of the samples, or of the groups, to set aside. The same share of
         each class is set aside if there are no groups and the metric allows it.
@@ -123,7 +112,8 @@ class CertifiedClassifier(CertifyingWrapper):
     Attributes
     ----------
     certificate_ : Certificate or Report
-        The bound on the metric, for the labels that ``predict`` gives.
+        The bound on the metric, for the labels that ``predict`` gives. With a target error or
+        accuracy, it is about the samples that ``accepts`` marks.
     estimator_ : classifier
         The fitted classifier. The certificate would not cover a new fit on all the samples.
     method_ : {"holdout", "pick_to_learn"}
@@ -136,10 +126,12 @@ class CertifiedClassifier(CertifyingWrapper):
     threshold_ : float
         With a `target`, `pos_label` is predicted where its score is above this. The score is the
         ``decision_function`` of ``estimator_``, negated if `pos_label` is the first class, or else
-        the probability of `pos_label`.
+        the probability of `pos_label`. With a target error or accuracy, a sample is answered where
+        the confidence that ``accepts`` describes is above this.
     tradeoff_ : Certificate
-        With a `target`, what it costs: the specificity for a target recall, and otherwise the
-        recall. With groups or a target precision, only its ``estimate`` can be quoted.
+        With a `target`, what it costs. That is the share of samples that are answered for a target
+        error or accuracy, the specificity for a target recall, and otherwise the recall. Those last
+        two are only estimates with groups or a target precision.
     n_pool_ : int
         With pick-to-learn, the number of samples in the pool.
     n_picked_ : int
@@ -164,25 +156,28 @@ class CertifiedClassifier(CertifyingWrapper):
     (True, True)
     """
 
-    _is_stripped = False
-    _inner_name = "estimator_"
-    #: Among how many candidates one of our searches chose this fit.
-    _n_rivals = 1
+    _occasional_state = (
+        "_cut",
+        "_least_confidence",
+        "_held_out",
+        "_is_stratified",
+        "_group_signatures",
+        "_pool_check",
+        "_n_rivals",
+    )
     #: The caveats and the notes from looking for the pool among a frozen part's training samples.
     _pool_check: tuple[Any, Any] = ((), ())
-    _rules: ClassVar[dict[str, rules.Rule]] = {
+    #: ``threshold_`` only reports this, so that an edit cannot act behind the certificate.
+    _least_confidence: float | None = None
+    _rules: ClassVar[dict[str, rules.Rule]] = SHARED_RULES | {
         "estimator": CLASSIFIER,
-        "delta": DELTA_RULE,
         "method": rules.one_of("auto", HOLDOUT, PICK_TO_LEARN),
-        "target": rules.NONE | rules.real(0, 1),
-        "holdout_share": rules.real(0, 1),
-        "initial_share": rules.NONE | rules.real(0, 1),
+        "target": rules.NONE | SHARE,
+        "holdout_share": SHARE,
+        "initial_share": rules.NONE | SHARE,
         "margin": rules.NONE | rules.NON_NEGATIVE,
         "max_rounds": rules.NONE | rules.integer(1),
-        "random_state": rules.RANDOM_STATE,
     }
-    # A certificate that ignored the groups would be false, so they need no request.
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
 
     def __init__(
         self,
@@ -236,8 +231,7 @@ class CertifiedClassifier(CertifyingWrapper):
         name = type(self).__name__
         rules.check_parameters(self, self._rules)
         questions = Questions.read(name, self.metric, self.pos_label, grouped=groups is not None)
-        params = {key: value for key, value in params.items() if value is not None}
-        method = self._choose_method(questions, groups, params)
+        method = self._choose_method(questions, groups, without_none(params))
         X, y, groups, params = together_in_memory(name, X, y, groups, params)
         X, y = read_labelled_rows(name, X, y)
         is_frozen = isinstance(self.estimator, FrozenEstimator)
@@ -249,32 +243,42 @@ class CertifiedClassifier(CertifyingWrapper):
             raise ValueError("sample_weight leaves fewer than two classes. Give weight to more.")
         if self.target is not None:
             _check_target(questions, n_classes, grouped=groups is not None)
-        group_numbers = read_groups(groups, y)
-        is_precomputed = get_tags(self.estimator).input_tags.pairwise and not is_frozen
-        given, X = X, read_square(X) if is_precomputed else X
+        group_numbers = read_groups(groups, len(y))
 
         random = check_random_state(self.random_state)
         order = random.permutation(len(y))
-        template = seeded_clone(self.estimator, random)
-        learner = Refitter(template, X, y, is_precomputed, self._inner_params(groups, params))
-        with all_or_nothing(self):
-            for stale in [key for key in vars(self) if key.endswith("_") or key in _PRIVATE_STATE]:
-                delattr(self, stale)
-            self.method_, self._pairwise = method, is_precomputed
-            self._signatures, self._is_stripped = row_signatures(X), False
+        with self._fitting(X, y, groups, params, random) as learner:
+            self.method_ = method
             if method == HOLDOUT:
-                share, delta = self.holdout_share, float(self.delta)
-                result = hold_out(
-                    learner, group_numbers, questions, self.target, share, delta, random
-                )
-                self._adopt_hold_out(result, groups)
+                split, outcomes = self._fit_by_hold_out(learner, group_numbers, questions, random)
+                self._adopt_hold_out(split, outcomes, groups)
             else:
                 self._adopt_picks(pick_to_learn(learner, order, **_PICKING | self._picking))
                 self._certify(questions)
-            self._warn_of_caveats()
-            if is_precomputed:
-                validate_data(self, given, skip_check_array=True)
         return self
+
+    @available_if(lambda self: self._may_decline)
+    def accepts(self, X: Data) -> Mask:
+        """Say which samples the classifier answers. It needs a target error or accuracy.
+
+        A sample is answered if the classifier's *confidence* is above ``threshold_``. That is the
+        margin by which the best class leads the next in ``decision_function`` or, if there is none,
+        the highest class probability. For one-vs-one, it is the least margin by which one class
+        beats all the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            New samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            True where ``certificate_`` covers the label that ``predict`` gives.
+        """
+        X = self._for_inner(X)
+        assert self._least_confidence is not None
+        return confidences(self.estimator_, X).astype(np.float64) > self._least_confidence
 
     def predict(self, X: Data) -> Any:
         """Predict the class of each sample in X, at the certified threshold if there is one."""
@@ -290,30 +294,8 @@ class CertifiedClassifier(CertifyingWrapper):
         leads = self._scores(X)[:, threshold.position].astype(np.float64) - threshold.value
         return leads if threshold.position == 1 else -leads
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Say which metadata ``fit`` takes itself, and which go on to the classifier.
-
-        Returns
-        -------
-        MetadataRouter
-        """
-        return (
-            MetadataRouter(owner=type(self).__name__)
-            .add_self_request(super().get_metadata_routing())
-            .add(
-                estimator=self.estimator,
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-            )
-        )
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_ADDED_PARAMETERS | state)
-
-    def _strip(self, state: dict[str, Any]) -> None:
-        state.update(_signatures=np.empty(0), _is_stripped=True)
-        if self.method_ == HOLDOUT:
-            state["_group_signatures"] = np.empty(0, np.int64)
-            state["_held_out"] = fields_of(Outcomes(**self._held_out).stripped())
 
     def _upgrade_format_1(self, state: dict[str, Any]) -> None:
         super()._upgrade_format_1(state)
@@ -330,6 +312,8 @@ class CertifiedClassifier(CertifyingWrapper):
             needs.append("groups")
         if not questions.is_plain_error:
             needs.append(f"metric={self.metric!r}")
+        elif self.target is not None:
+            needs.append("a target")
         if self.method == HOLDOUT or (self.method == "auto" and (needs or not self._picking)):
             return HOLDOUT
         if needs:
@@ -346,15 +330,60 @@ class CertifiedClassifier(CertifyingWrapper):
             raise ValueError("margin > 0 needs a classifier with decision_function. Use margin=0.")
         return PICK_TO_LEARN
 
-    def _inner_params(self, groups: Any, params: dict[str, Any]) -> dict[str, Any]:
-        """The keywords of the classifier's ``fit``."""
-        params = params if groups is None else params | {"groups": groups}
-        if params and routing_is_enabled():
-            return dict(process_routing(self, "fit", **params)["estimator"]["fit"])
-        return route_to_fit(self.estimator, params)
+    def _fit_by_hold_out(
+        self,
+        learner: Refitter,
+        groups: Indices | None,
+        questions: Questions,
+        random: np.random.RandomState,
+    ) -> tuple[Split, Outcomes]:
+        """Set the certificate, and any threshold."""
+        is_frozen, delta = isinstance(learner.template, FrozenEstimator), float(self.delta)
+        names, labels = np.unique(learner.y, return_inverse=True)
+        classes = np.asarray(learner.template.classes_ if is_frozen else names).tolist()
+        (metric, pos_label), *_ = questions.lines(classes)
+        self._is_stratified = (
+            not is_frozen and groups is None and questions.allows_stratifying(len(classes))
+        )
+        strata = labels if self._is_stratified else None
+        split = Split.draw(learner, groups, self.holdout_share, random, strata)
+        if not is_frozen and len(np.unique(labels[split.training])) < 2:
+            raise ValueError(
+                "The samples that were not held out are all of one class. Pass more samples of the "
+                "rare class, or use method='pick_to_learn', which learns from every hard sample."
+            )
+        if self.target is None:
+            outcomes = _observe(split, classes, questions.needs_scores)
+            self._adopt_certificate(questions.answer(outcomes, delta))
+            return split, outcomes
+
+        title = f"An {metric.name}" if questions.is_plain_error else f"A {metric.name}"
+        target = Target(title, float(self.target), delta, is_error=metric.name == ERROR)
+        if metric.name not in ("recall", "specificity"):
+            split = split.with_planning(random)
+        if (position := find_class(metric, classes, pos_label)) is None:
+            split.check_enough(target)
+            outcomes = _observe(split, classes, with_scores=False)
+            self.threshold_, reached, cost = set_least_confidence(
+                split, outcomes, metric.name, target
+            )
+            self._least_confidence = self.threshold_
+        else:
+            is_positive = learner.y == classes[position]
+            if metric.name == "specificity":
+                split.check_enough(target, ~is_positive, "negative")
+            else:
+                split.check_enough(target, is_positive, "positive")
+            threshold, outcomes, reached, cost = set_threshold(
+                split, _observe(split, classes, with_scores=True), metric.name, position, target
+            )
+            self._cut, self.threshold_ = (threshold.position, threshold.value), threshold.value
+        self._adopt_certificate(reached)
+        self.tradeoff_ = from_inside(cost)
+        return split, outcomes
 
     def _adopt_picks(self, picks: Picks) -> None:
-        self._adopt(picks.fit.model)
+        self._keep_inner(picks.fit.model)
         self.training_rows_, self.n_rounds_ = picks.fit.rows, picks.n_rounds
         self.n_pool_, self.n_picked_ = picks.n_pool, picks.n_picked
         self._pool_check = [tuple(caveat) for caveat in picks.caveats], picks.notes
@@ -367,75 +396,50 @@ class CertifiedClassifier(CertifyingWrapper):
         else:
             self._adopt_certificate(questions.restate(certify_subject(subject, delta)))
 
-    def _adopt_certificate(self, answer: Any) -> None:
-        is_report = isinstance(answer, Report)
-        self.certificate_: Any = (
-            Report(tuple(map(from_inside, answer))) if is_report else from_inside(answer)
-        )
-
-    def _warn_of_caveats(self) -> None:
-        first = self.certificate_[0] if isinstance(self.certificate_, Report) else self.certificate_
-        warn_of_caveats("CertifiedClassifier's certificate", first.caveats, is_void=True)
-
     def _remember_rivals(self, n_rivals: int) -> None:
         self._n_rivals = n_rivals
         self._certify(Questions.read(type(self).__name__, self.metric, self.pos_label, False))
-
-    def _adopt_hold_out(self, result: HoldOutFit, groups: Any) -> None:
-        self._adopt(result.fit.model)
-        self.training_rows_, self.held_out_rows_ = result.fit.rows, result.held_out
-        # Stored state is arrays and built-in types.
-        self._held_out: dict[str, Any] = fields_of(result.outcomes)
-        self._held_out["caveats"] = [tuple(caveat) for caveat in result.outcomes.caveats]
-        self._is_stratified = result.is_stratified
-        self._adopt_certificate(result.certificate)
-        if result.threshold and result.tradeoff:
-            self._cut = result.threshold.position, result.threshold.value
-            self.threshold_, self.tradeoff_ = result.threshold.value, from_inside(result.tradeoff)
-        # Held-out samples that have set a threshold have shaped the model too.
-        seen = slice(None) if result.threshold else result.fit.rows
-        self._signatures = self._signatures[seen]
-        self._group_signatures = group_signatures([] if groups is None else np.ravel(groups)[seen])
-
-    @property
-    def _fitted(self) -> Fit | None:  # type: ignore[override]
-        if self._inner_name not in vars(self):
-            return None
-        provenance = Provenance(
-            notes=tuple(frozen_notes(self.estimator_.get_params().items())),
-            n_rivals=self._n_rivals,
-            signatures=self._signatures,
-            is_stripped=self._is_stripped,
-        )
-        gaps = FOREIGN_GAPS | {Compression.title: _NO_POOL}
-        return Fit(None, Evidence(provenance, self._evidence_parts(), gaps))
 
     def _evidence_parts(self) -> tuple[Part, ...]:
         if self.method_ == PICK_TO_LEARN:
             caveats, notes = self._pool_check
             return (_pool(self.n_pool_, self.n_picked_, caveats, (_POOL, *notes)),)
-        caveats = tuple(Caveat(*caveat) for caveat in self._held_out["caveats"])
-        outcomes = replace(Outcomes(**self._held_out), caveats=caveats)
-        has_threshold = self._threshold is not None
-        own = HoldOut(outcomes, self._is_stratified, has_threshold, self._group_signatures)
-        if self._is_stratified or has_threshold or outcomes.groups is not None:
+        own = self._hold_out(self._is_stratified)
+        outcomes = own.outcomes
+        if own.is_stratified or own.has_threshold or outcomes.groups is not None:
             return (own,)
         # Hold-out is pick-to-learn with no round: the held-out samples are the pool.
         n_errors = int(np.count_nonzero(outcomes.labels != outcomes.predictions))
-        return own, _pool(len(outcomes.labels), n_errors, caveats, (_HELD_OUT, *outcomes.notes))
+        notes = (_HELD_OUT, *outcomes.notes)
+        return own, _pool(len(outcomes.labels), n_errors, outcomes.caveats, notes)
 
     @property
     def _threshold(self) -> Threshold | None:
         """``threshold_`` only reports this, so that an edit cannot act behind the certificate."""
         return Threshold(*self._cut) if "_cut" in vars(self) else None
 
+    @property
+    def _has_threshold(self) -> bool:
+        return self._threshold is not None or self._least_confidence is not None
+
+    @property
+    def _may_decline(self) -> bool:
+        if self._inner_name in vars(self):
+            return self._least_confidence is not None
+        return self.target is not None and self.metric in (ERROR, ACCURACY)
+
     def _scores(self, X: Data) -> Floats:
         return class_scores(self.estimator_, self._for_inner(X))
 
-    def _for_inner(self, X: Data) -> Data:
-        if not self._pairwise:
-            return X
-        return validate_data(self, X, accept_sparse="csr", reset=False)[:, self.training_rows_]
+
+def _observe(split: Split, classes: list[Any], with_scores: bool) -> Outcomes:
+    model, rows = split.fit.model, split.tested
+    scores = class_scores(model, split.X) if with_scores else None
+    known, predictions = getattr(model, "classes_", ()), model.predict(split.X)
+    outcomes = encode(known, split.learner.y[rows], predictions, scores, split.groups_of(rows))
+    return split.checked(
+        replace(outcomes, classes=list(dict.fromkeys([*outcomes.classes, *classes])))
+    )
 
 
 def _pool(n_pool: int, n_picked: int, caveats: Any, notes: tuple[str, ...]) -> Compression:
@@ -450,10 +454,12 @@ def threshold_of(classifier: CertifiedClassifier) -> Threshold | None:
 
 def _check_target(questions: Questions, n_classes: int, grouped: bool) -> None:
     metric = questions.metrics[0].name
+    if questions.is_plain_error:
+        return
     if questions.is_report or metric not in OPPOSITES:
         raise ValueError(
             "A target is for one class and one metric. Set metric to 'recall', 'specificity' or "
-            "'precision', and pos_label to one label."
+            "'precision' with one label as pos_label, or to 'error' or 'accuracy'."
         )
     if n_classes != 2:
         raise ValueError(
