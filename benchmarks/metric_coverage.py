@@ -210,8 +210,8 @@ def study(problem, n_trials, n_jobs=None):
     return {title: Outcome(*np.transpose(values)) for title, values in figures.items()}
 
 
-def main():
-    arguments = argparse.ArgumentParser(description=__doc__)
+def report(problems, description):
+    arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("--trials", type=int, default=2000)
     arguments.add_argument("--n-jobs", type=int, default=-1)
     options = arguments.parse_args()
@@ -219,10 +219,9 @@ def main():
         "Problem", "Certificate", "Given", "Mean shortfall", "Median limit", "Failures", "Too tight"
     )
     is_sound = True
-    for problem in PROBLEMS:
+    for name, problem in problems.items():
         for title, outcome in study(problem, options.trials, options.n_jobs).items():
             is_sound &= outcome.holds(options.trials) != title.startswith("WITHOUT")
-            name = problem.__name__.replace("_", " ")
             figures = outcome.truths.mean(), np.median(outcome.bounds)
             failures = outcome.failures(), outcome.failures(TIGHTENED)
             print_row([name, title, len(outcome.truths), *figures, *failures])
@@ -231,4 +230,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    report({each.__name__.replace("_", " "): each for each in PROBLEMS}, __doc__)

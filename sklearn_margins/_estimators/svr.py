@@ -179,8 +179,10 @@ class SVR(TubeRegressor):
 class NuSVR(TubeRegressor):
     """Support vector regression that can take the place of :class:`sklearn.svm.NuSVR`.
 
-    It is :class:`SVR` with another knob. You say what share of the targets may lie outside the
-    tube, and the fit finds its width. Read more in :doc:`/guide/regression-and-novelty`.
+    It is :class:`SVR` with another knob. You say what share of the training targets may lie outside
+    the tube, and the fit finds its width. New targets can fall outside far more often. To set their
+    share, use :class:`~sklearn_margins.CertifiedRegressor`. Read more in
+    :doc:`/guide/regression-and-novelty`.
 
     Parameters
     ----------

@@ -17,6 +17,8 @@ ARGUMENTS = {
     "n_samples": (100, [*NOT_COUNTS, 0, 10**12 + 1]),
     "n_kept": (5, [*NOT_COUNTS, 101]),
     "n_errors": (2, [*NOT_COUNTS, 101]),
+    "n_only_first": (3, [*NOT_COUNTS, 101]),
+    "n_only_second": (4, [*NOT_COUNTS, 98]),
     "n_dimensions": (3, [*NOT_COUNTS, 0, 10**400]),
     "n_unlabeled": (10, [*NOT_COUNTS, 0]),
     "n_disagreements": (1, [*NOT_COUNTS, 11]),

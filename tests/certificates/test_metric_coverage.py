@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import metric_coverage as coverage
+from benchmarks import risk_coverage
 
 pytestmark = pytest.mark.slow
 
@@ -16,6 +17,15 @@ def test_certificates_keep_their_promise_and_tightened_ones_do_not(problem):
     assert [title for title, outcome in outcomes.items() if not outcome.holds(N_TRIALS)] == []
     for title in ("error", "recall", "precision", "target recall"):
         assert not outcomes[title].holds(N_TRIALS, coverage.TIGHTENED)
+
+
+@pytest.mark.parametrize("name", risk_coverage.PROBLEMS)
+def test_a_set_risk_is_kept_and_a_tightened_one_is_not(name):
+    outcomes = coverage.study(risk_coverage.PROBLEMS[name], 30)
+    assert len(outcomes) == 5
+    for title, outcome in outcomes.items():
+        assert outcome.holds(30), title
+        assert not outcome.holds(30, gap_share=0), title
 
 
 def test_on_repeat_visits_only_the_grouped_certificate_holds():

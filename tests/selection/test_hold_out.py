@@ -207,7 +207,7 @@ def test_with_groups_the_cost_of_a_target_is_an_estimate():
         ({"metric": "precision", "target": 0.96}, None, r"at least \d+ are needed"),
         ({"metric": "precision", "target": 0.8}, GROUPS, "grouped"),
         ({"metric": "f1", "target": 0.8}, None, "one metric"),
-        ({"target": 0.8}, None, "one metric"),
+        ({"metric": ["error", "recall"], "target": 0.8}, None, "one metric"),
         ({"metric": "recall", "target": 90}, None, "target"),
         ({"metric": "recall", "pos_label": 7}, None, "not a class"),
         ({}, np.zeros(2000), "only one group"),

@@ -17,9 +17,10 @@ from sklearn.base import clone
 import sklearn_margins as sm
 from sklearn_margins._bayes_point import choice
 from sklearn_margins._estimators.base import FORMAT_VERSION
+from sklearn_margins._selection.certified import regressor
 
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "latent_std")
-METHODS += ("apply", "predict_interval", "score_samples")
+METHODS += ("apply", "predict_interval", "score_samples", "accepts")
 ATTRIBUTES = ("margins_", "slack_", "coef_", "n_mistakes_", "best_score_", "n_features_in_")
 # A model with one of these has a bound from its training samples.
 BOUNDED = ("margins_", "setup_indices_", "epsilon_", "offset_")
@@ -50,7 +51,10 @@ def outputs(model, X):
 
 def fit(name, model, n_classes):
     most_work = 0 if name.endswith("on a core") else choice._MOST_EP_WORK
-    with mock.patch.object(choice, "_MOST_EP_WORK", most_work):
+    with (
+        mock.patch.object(choice, "_MOST_EP_WORK", most_work),
+        mock.patch.object(regressor, "FEWEST_RESIDUALS", 10),  # so that a width may vary
+    ):
         return clone(model).fit(*rows(n_classes))
 
 
@@ -83,6 +87,13 @@ def main(only=None):
         "bayes point": sm.BayesPointClassifier(**shared),
         "bayes point on a core": sm.BayesPointClassifier(**shared),
         "certified": sm.CertifiedClassifier(svc, method="pick_to_learn", random_state=0),
+        "abstaining": sm.CertifiedClassifier(svc, 0.5, target=0.4, random_state=0),
+        "certified detector": sm.CertifiedDetector(
+            sm.svm.OneClassSVM(gamma=0.1), target=0.2, random_state=0
+        ),
+        "certified regressor": sm.CertifiedRegressor(
+            sm.svm.SVR(gamma=0.1), coverage=0.7, random_state=0
+        ),
         "bound search": sm.BoundSearch(svc, {"C": [1, 10]}),
         "bounded pipeline": sm.make_bounded_pipeline(sm.MaxMarginSVC()),
         "feature map": sm.KernelFeatureMap(degree=1),

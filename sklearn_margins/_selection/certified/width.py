@@ -18,11 +18,13 @@ from ..._runtime.arrays import Data, Floats, Indices, take_rows
 FEWEST_RESIDUALS = 50
 _MOST_RESIDUALS, _MOST_FEATURES = 10_000, 20
 _KNOT_QUANTILES = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
-# Knots lie at least this share of their range, and of their size, apart. No line is then so steep
-# that rounding matters.
-_SHARE_OF_RANGE, _SHARE_OF_SIZE = 0.01, 1e-4
+# Knots lie on a grid whose step is at least this share of their range, and of their size. No line
+# is then so steep that rounding matters, and no knot gives a sample's value away.
+_SHARE_OF_RANGE, _SHARE_OF_SIZE = 0.005, 1e-4
 # A residual near 0 would have a huge logarithm, so this share of a typical one is added to all.
 _SHARE_OF_TYPICAL = 0.25
+# Larger residuals count as this one, so that a wild target bends no line.
+_OUTLYING_QUANTILE = 0.99
 _PENALTIES = np.logspace(-1, 4, 11)
 _PREDICTION = -1
 
@@ -49,6 +51,7 @@ class Width(NamedTuple):
         if len(np.unique(folds)) < 2 or not residuals.any():
             return cls()
         logs = np.log(residuals + _SHARE_OF_TYPICAL * np.median(residuals[residuals > 0]))
+        logs = np.minimum(logs, np.quantile(logs, _OUTLYING_QUANTILE, method="lower"))
         widths = np.empty(len(logs))
         for fold in np.unique(folds):
             width = cls._fitted(table[folds != fold], logs[folds != fold])
@@ -118,13 +121,10 @@ def _knots(column: Floats) -> Floats:
     finite = column[np.isfinite(column)]
     if not len(finite):
         return np.empty(0)
-    first, *others = quantiles = np.quantile(finite, _KNOT_QUANTILES, method="nearest")
+    quantiles = np.quantile(finite, _KNOT_QUANTILES)
     least_gap = max(_SHARE_OF_RANGE * np.ptp(quantiles), _SHARE_OF_SIZE * np.abs(quantiles).max())
-    knots = [first]
-    for knot in others:
-        if knot - knots[-1] > least_gap:
-            knots.append(knot)
-    return np.array(knots)
+    step = np.ldexp(1.0, np.frexp(least_gap)[1])
+    return np.unique(np.round(quantiles / step)) * step
 
 
 def _strength(column: Floats, knots: Floats, logs: Floats) -> float:
