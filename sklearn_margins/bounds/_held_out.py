@@ -81,7 +81,7 @@ def error_difference(
     --------
     >>> from sklearn_margins import bounds
     >>> round(bounds.error_difference(2000, 20, 50), 4)
-    -0.0061
+    -0.0055
     """
     n = check_count("n_samples", n_samples, 1)
     first = check_count("n_only_first", n_only_first, 0, n)

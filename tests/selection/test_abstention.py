@@ -20,6 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 import sklearn_margins as sm
@@ -186,4 +187,4 @@ def test_only_a_target_error_offers_accepts():
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks():
     """Its data sets have ten samples, which prove next to nothing."""
-    check_estimator(abstaining(LogisticRegression(), 0.9999, delta=0.9999, holdout_share=0.4))
+    check_estimator(abstaining(DecisionTreeClassifier(), 0.9999, delta=0.9999, holdout_share=0.4))

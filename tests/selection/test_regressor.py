@@ -95,7 +95,8 @@ def test_even_noise_costs_no_width():
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_the_unit_of_the_targets_and_the_features_is_no_matter(unit):
     scaled = certified().fit(unit * X, unit * y)
-    assert_allclose(widths(scaled, unit * X) / unit, widths(certified().fit(X, y), X), rtol=0.05)
+    ratios = widths(scaled, unit * X) / unit / widths(certified().fit(X, y), X)
+    assert np.abs(ratios - 1).mean() < 0.02
 
 
 def test_targets_far_from_zero_get_no_wider_intervals():

@@ -111,7 +111,7 @@ class PrecisionTests:
         delta = target.delta * (1 if self.tested.groups is None else _DELTA_SHARE_OF_GROUPS)
         # A test passes with k errors if so few would be rare at exactly the target's rate.
         most_errors = binom.ppf(delta, sizes, 1 - target.rate) - 1
-        powers = binom.cdf(most_errors, sizes, error_rates)
+        powers = np.where(sizes > 0, binom.cdf(most_errors, sizes, error_rates), 0)
         start = np.flatnonzero(powers >= (1 - _POWER_TOLERANCE) * powers.max())[-1]
         return self._candidates[start:]
 
@@ -138,7 +138,7 @@ class PrecisionTests:
             rates = trials.failure_rates(units if groups is None else groups)
             sizes[place], n_errors[place] = len(rates), rates.sum()
         expected = np.rint(sizes * len(self.tested.scores) / len(scores)).astype(np.int64)
-        return np.maximum(expected, 1), (n_errors + 1) / (sizes + 2)
+        return expected, (n_errors + 1) / (sizes + 2)
 
     def _limit(self, threshold: float, delta: float) -> Limit:
         scores, actual, groups = self.tested

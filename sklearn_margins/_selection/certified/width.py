@@ -22,9 +22,9 @@ _KNOT_QUANTILES = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 # is then so steep that rounding matters, and no knot gives a sample's value away.
 _SHARE_OF_RANGE, _SHARE_OF_SIZE = 0.005, 1e-4
 # A residual near 0 would have a huge logarithm, so this share of a typical one is added to all.
-_SHARE_OF_TYPICAL = 0.25
-# Larger residuals count as this one, so that a wild target bends no line.
+_SHARE_OF_TYPICAL = 0.05
 _OUTLYING_QUANTILE = 0.99
+_N_SCORING_STEPS, _LARGEST_EXCESS = 2, np.log(4)
 _PENALTIES = np.logspace(-1, 4, 11)
 _PREDICTION = -1
 
@@ -50,15 +50,16 @@ class Width(NamedTuple):
         residuals, folds = residuals[kept], folds[kept]
         if len(np.unique(folds)) < 2 or not residuals.any():
             return cls()
-        logs = np.log(residuals + _SHARE_OF_TYPICAL * np.median(residuals[residuals > 0]))
-        logs = np.minimum(logs, np.quantile(logs, _OUTLYING_QUANTILE, method="lower"))
-        widths = np.empty(len(logs))
+        # A wild target should bend no line.
+        sizes = np.minimum(residuals, np.quantile(residuals, _OUTLYING_QUANTILE, method="lower"))
+        sizes += _SHARE_OF_TYPICAL * np.median(residuals[residuals > 0])
+        widths = np.empty(len(sizes))
         for fold in np.unique(folds):
-            width = cls._fitted(table[folds != fold], logs[folds != fold])
+            width = cls._fitted(table[folds != fold], sizes[folds != fold])
             widths[folds == fold] = width.of_columns(table[folds == fold][:, list(width.features)])
         varying = widths.mean() * np.quantile(residuals / widths, coverage)
         if varying < np.quantile(residuals, coverage):
-            return cls._fitted(table, logs)._replace(names=names)
+            return cls._fitted(table, sizes)._replace(names=names)
         return cls()
 
     def at(self, X: Data, predictions: Floats) -> Floats:
@@ -79,8 +80,9 @@ class Width(NamedTuple):
         return np.exp(logs)
 
     @classmethod
-    def _fitted(cls, table: Floats, logs: Floats) -> Self:
+    def _fitted(cls, table: Floats, sizes: Floats) -> Self:
         """The last column of the table is the prediction."""
+        logs = np.log(sizes)
         knots = [_knots(column) for column in table.T]
         strengths = [_strength(c, own, logs) for c, own in zip(table.T, knots, strict=True)]
         strongest = np.sort(np.argsort(strengths)[-_MOST_FEATURES:]).tolist()
@@ -91,7 +93,7 @@ class Width(NamedTuple):
         ramps = [_ramps(table[:, column], knots[column]) for column in used]
         means = [np.nanmean(own, axis=0) for own in ramps]
         centred = np.nan_to_num(np.hstack(ramps) - np.concatenate(means))
-        rises = RidgeCV(_PENALTIES).fit(centred, logs).coef_
+        rises = _gamma_regression(centred, logs)
         by_line = np.split(rises, np.cumsum([len(own) for own in means])[:-1])
         return cls(
             tuple(_PREDICTION if column == table.shape[1] - 1 else column for column in used),
@@ -101,6 +103,18 @@ class Width(NamedTuple):
                 for own, mean in zip(by_line, means, strict=True)
             ),
         )
+
+
+def _gamma_regression(X: Floats, logs: Floats) -> Floats:
+    """The coefficients of a ridge model of the log of the mean size, by Fisher's scoring.
+
+    Least squares on the logarithms is only the start, since the smallest sizes make that noisy.
+    """
+    ridge = RidgeCV(_PENALTIES).fit(X, logs)
+    for _ in range(_N_SCORING_STEPS):
+        fitted = ridge.predict(X)
+        ridge.fit(X, fitted + np.expm1(np.minimum(logs - fitted, _LARGEST_EXCESS)))
+    return np.asarray(ridge.coef_)
 
 
 def _numbers(X: Data, features: list[int] | None = None) -> Floats:
