@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import BaseEstimator, is_classifier
 
 from .. import bounds
 from .._runtime.arrays import Data
 from ..exceptions import BoundNotApplicableError
-from .certificate import CLASSIFIER, DIFFERENCE, ERROR, Certificate
+from .certificate import DIFFERENCE, ERROR, Certificate
 from .held_out.observe import HeldOutSamples
 from .subject import Subject
 
@@ -63,11 +63,8 @@ def certify_difference(
 
 def _check_is_classifier(subject: Subject) -> None:
     model = subject.model
-    if (
-        subject.about != CLASSIFIER
-        or isinstance(model, RegressorMixin)
-        or not hasattr(model, "predict")
-    ):
+    is_other_kind = isinstance(model, BaseEstimator) and not is_classifier(model)
+    if is_other_kind or not hasattr(model, "predict"):
         raise BoundNotApplicableError(
             f"against compares the errors of two fitted classifiers, and this "
             f"{type(model).__name__} is none. Certify each model by itself."

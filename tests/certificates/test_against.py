@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy.stats import binomtest, multinomial
+from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import IsolationForest
@@ -71,7 +72,13 @@ def test_samples_that_either_has_seen_void_it(owner):
 
 
 @pytest.mark.parametrize(
-    "other", [LinearRegression().fit(X, X[:, 0]), IsolationForest(n_estimators=2).fit(X), 0.1]
+    "other",
+    [
+        LinearRegression().fit(X, X[:, 0]),
+        IsolationForest(n_estimators=2).fit(X),
+        KMeans(3).fit(X),
+        0.1,
+    ],
 )
 def test_only_classifiers_are_compared(other):
     with pytest.raises(BoundNotApplicableError, match="two fitted classifiers"):

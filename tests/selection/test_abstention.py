@@ -11,6 +11,7 @@ from scipy.stats import binom
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
@@ -95,7 +96,7 @@ def test_a_classifier_that_meets_the_target_answers_everything():
 
 @pytest.mark.parametrize("kind", [SVC, sm.MaxMarginSVC])
 @pytest.mark.parametrize("n_classes", [3, 4])
-def test_one_vs_one_is_ranked_by_the_closest_duel(kind, n_classes, monkeypatch):
+def test_one_vs_one_is_ranked_by_the_margins_of_lost_duels(kind, n_classes, monkeypatch):
     monkeypatch.setattr(confidence, "_VALUES_AT_ONCE", 100)
     X, y = blobs(200, 0, n_classes)
     duels = np.full((200, n_classes, n_classes), np.inf)
@@ -104,7 +105,8 @@ def test_one_vs_one_is_ranked_by_the_closest_duel(kind, n_classes, monkeypatch):
     duels[:, second, first] = -duels[:, first, second]
     fitted = kind().fit(X, y)
     found = confidence.confidences(fitted, X)
-    assert_allclose(found, duels.min(axis=2).max(axis=1), atol=0.01)
+    losses = np.sort(np.maximum(-duels, 0).sum(axis=2), axis=1)
+    assert_allclose(found, losses[:, 1] - losses[:, 0], atol=0.01)
     assert fitted.decision_function_shape == "ovr"
 
 
@@ -139,6 +141,22 @@ def test_groups_are_kept_whole_and_counted(is_frozen):
     assert not np.intersect1d(groups[model.training_rows_], groups[model.held_out_rows_]).size
     assert model.certificate_.grouped
     assert model.tradeoff_.facts["n_samples"] == 2 * model.tradeoff_.facts["n_groups"]
+
+
+@pytest.mark.slow
+def test_one_stray_label_does_not_hide_an_svms_margins():
+    X, y = make_blobs(4000, centers=[[0, 0], [3, 0]], random_state=0)
+    plain = abstaining(sm.MaxMarginSVC(), 0.04).fit(X, y).tradeoff_.estimate
+    y[0] = 7
+    assert abstaining(sm.MaxMarginSVC(), 0.04).fit(X, y).tradeoff_.estimate > plain - 0.1
+
+
+@pytest.mark.parametrize(
+    "wrap", [sm.CertifiedClassifier, lambda svm: RFE(svm, n_features_to_select=4)]
+)
+def test_an_svm_inside_a_wrapper_is_ranked_as_it_is_alone(wrap):
+    outer = wrap(sm.MaxMarginSVC(kernel="linear")).fit(X[:300], y[:300])
+    assert_array_equal(*(confidence.confidences(each, X) for each in (outer, outer.estimator_)))
 
 
 def test_a_class_with_one_sample_does_not_stop_the_plan():

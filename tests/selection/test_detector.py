@@ -9,6 +9,7 @@ import sklearn.svm
 from numpy.testing import assert_array_equal
 from scipy.stats import beta, binom, chi2, rankdata
 from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -167,6 +168,31 @@ def test_certify_bounds_the_false_alarms_of_another_librarys_detector(detector):
     assert certificate.about == "false alarms"
     assert certificate.bound == pytest.approx(beta.ppf(0.95, n_alarms + 1, 6000 - n_alarms))
     assert sm.neg_error(detector, X_NEW) == -n_alarms / 6000
+
+
+@pytest.mark.parametrize("detector", [Ball(), PyODBall()])
+def test_labelled_outliers_are_found_and_are_no_false_alarms(detector):
+    both, labels = np.vstack([X, X[:500] + 10]), np.repeat([1, -1], [2000, 500])
+    report = sm.certify(detector.fit(X), both, labels, metric=["recall", "roc_auc"], pos_label=-1)
+    assert [line.estimate for line in report] == [1, 1]
+    with pytest.raises(ValueError, match="outliers, or of several kinds"):
+        sm.certify(detector, both[2000:], labels[2000:])
+
+
+@pytest.mark.parametrize(
+    ("detector", "message"), [(RankInBatch(), "in a batch"), (LocalOutlierFactor(), "novelty=True")]
+)
+def test_certify_refuses_a_detector_that_cannot_judge_one_new_sample(detector, message):
+    with pytest.raises(ValueError, match=message):
+        sm.certify(detector.fit(X), X_NEW)
+
+
+def test_a_frozen_detector_that_also_transforms_says_what_was_not_checked():
+    for detector in (
+        FrozenEstimator(PCA().fit(X)),
+        make_pipeline(None, FrozenEstimator(PCA().fit(X))),
+    ):
+        assert "samples are held out" in certified(detector).fit(X_NEW).certificate_.unchecked[0]
 
 
 def test_labels_of_an_unknown_convention_are_not_taken_for_no_alarms():

@@ -1,6 +1,7 @@
 """``CertifiedRegressor`` and its intervals."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import beta, binom
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
@@ -127,14 +128,27 @@ def test_tied_targets_stay_inside_alone_in_float32_and_after_pickling(estimator,
     assert expected[model.held_out_rows_].mean() > 0.9
 
 
-def test_a_data_frame_may_have_text_missing_values_and_any_order():
-    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(kind=np.where(y > 0, "u", "v"))
-    frame["c"] = frame["c"].astype("Float64").mask(frame["c"] > 0.5)
+def test_the_width_may_depend_on_a_category_and_columns_may_come_in_any_order():
+    frame = pd.DataFrame({"a": X[:, 0], "kind": np.where(np.abs(X[:, 1]) > 0.5, "u", "v")})
     columns = make_column_transformer((OneHotEncoder(), ["kind"]), ("passthrough", ["a"]))
     model = certified(make_pipeline(columns, LinearRegression())).fit(frame, y)
-    assert np.corrcoef(widths(model, frame), X[:, 1] ** 2)[0, 1] > 0.8
+    assert np.corrcoef(widths(model, frame), frame["kind"] == "u")[0, 1] > 0.9
     assert_array_equal(model.predict_interval(frame.iloc[:, ::-1]), model.predict_interval(frame))
-    assert np.isfinite(model.predict_interval(frame.assign(b=np.nan))).all()
+
+
+@pytest.mark.parametrize("wrap", [lambda steps: steps, TransformedTargetRegressor])
+def test_the_width_reads_no_column_that_the_regressor_drops(wrap):
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(outcome=y)
+    columns = make_column_transformer(("passthrough", ["a", "b"]))
+    model = certified(wrap(make_pipeline(columns, LinearRegression()))).fit(frame, y)
+    for new in frame.assign(outcome=0.0), frame[["a", "b"]]:
+        assert_array_equal(model.predict_interval(new), model.predict_interval(frame))
+
+
+def test_the_width_reads_numbers_as_the_regressor_does():
+    model = certified().fit(pd.DataFrame(X, columns=[2, 0, 1]), y)
+    for new in pd.DataFrame(X), X.astype(str).astype(object), np.frompyfunc(Decimal, 1, 1)(X):
+        assert_allclose(model.predict_interval(new), model.predict_interval(X), atol=1e-12)
 
 
 @pytest.mark.slow

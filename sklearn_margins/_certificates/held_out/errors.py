@@ -10,6 +10,7 @@ from ..._runtime.arrays import Data, count_rows
 from ..._runtime.dask_collections import gather_rows
 from ..certificate import ALARMS, CLASSIFIER
 from ..subject import Subject
+from .detectors import are_ordinary
 from .observe import find_misses, gather, predict_labels
 
 
@@ -33,5 +34,5 @@ def count_errors(subject: Subject, X: Data, y: Any) -> tuple[int, int]:
 def shows_errors(subject: Subject, X: Data, y: Any) -> bool:
     """Whether errors can be counted. Among samples of several kinds, an alarm need not be false."""
     if subject.about == ALARMS:
-        return X is not None and (y is None or len(np.unique(np.asarray(y))) == 1)
+        return X is not None and are_ordinary(y)
     return X is not None and y is not None

@@ -19,7 +19,7 @@ from ..certificate import ALARMS, CLASSIFIER, ERROR, INTERVALS, NOT_CHECKED
 from ..outcomes import HoldOut, Outcomes
 from ..parts import IN_TIME_ORDER
 from ..subject import Subject
-from .detectors import find_alarms, follows_pyod
+from .detectors import are_ordinary, find_alarms, normality
 from .group_names import has_known_name
 from .leaks import look_for_training_rows
 
@@ -83,12 +83,11 @@ def _observe(
     elif X is None or y is None:
         raise ValueError("This needs held-out samples. Pass both X and y.")
     else:
-        estimator = subject.estimator
-        answer = partial(_labels_and_scores, estimator, with_scores)
+        answer = partial(_labels_and_scores, subject, with_scores)
         (predictions, scores), y, names = gather_rows(answer, X, y, names)
         groups = read_groups(names, len(y))
-        is_detector = subject.about == ALARMS and not follows_pyod(subject.model)
-        classes = _DETECTOR_CLASSES if is_detector else getattr(estimator, "classes_", ())
+        is_detector = subject.about == ALARMS
+        classes = _DETECTOR_CLASSES if is_detector else getattr(subject.estimator, "classes_", ())
         outcomes = encode(classes, y, predictions, scores, groups)
         if is_detector and len(outcomes.classes) > len(classes):
             raise ValueError("y must be 1 for an ordinary sample, and -1 for an outlier.")
@@ -110,8 +109,12 @@ def gather(subject: Subject, X: Data, *vectors: Any) -> tuple[Any, ...]:
     return tuple(together_in_memory(_OWNER, X, *vectors))
 
 
-def _labels_and_scores(estimator: Any, with_scores: bool, X: Data) -> tuple[Any, Floats | None]:
-    return predict_labels(estimator, X), class_scores(estimator, X) if with_scores else None
+def _labels_and_scores(subject: Subject, with_scores: bool, X: Data) -> tuple[Any, Floats | None]:
+    estimator = subject.estimator
+    if subject.about != ALARMS:
+        return predict_labels(estimator, X), class_scores(estimator, X) if with_scores else None
+    scores = np.outer(normality(estimator, X), _DETECTOR_CLASSES) if with_scores else None
+    return np.where(find_alarms(subject, X), *_DETECTOR_CLASSES), scores
 
 
 def predict_labels(estimator: Any, X: Data) -> Any:
@@ -223,11 +226,11 @@ def find_misses(subject: Subject, X: Data, y: Any) -> Mask:
         lower, upper = subject.model.predict_interval(subject.transform(X)).T
         y = read_targets("A bound on an interval", y, len(lower))
         return (y < lower) | (y > upper)
-    if y is not None and len(np.unique(y)) > 1:
+    if not are_ordinary(y):
         raise ValueError(
-            "A false alarm is one on an ordinary sample, and y says that these samples are of "
-            "several kinds. Pass only the ordinary ones as X, and leave y out, or ask for a metric "
-            "such as 'recall' with pos_label=-1."
+            "A false alarm is one on an ordinary sample, and y says that these samples are "
+            "outliers, or of several kinds. Pass only the ordinary ones as X, and leave y out, or "
+            "ask for a metric such as 'recall' with pos_label=-1."
         )
     return find_alarms(subject, X)
 

@@ -263,8 +263,8 @@ class CertifiedClassifier(Certified, CertifyingWrapper):
 
         A sample is answered if the classifier's *confidence* is above ``threshold_``. That is the
         margin by which the best class leads the next in ``decision_function`` or, if there is none,
-        the highest class probability. For one-vs-one, it is the least margin by which one class
-        beats all the others.
+        the highest class probability. For one-vs-one, the classes are ranked by the sum of the
+        margins by which they lose duels, and not by their votes.
 
         Parameters
         ----------

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from ... import _parameters as rules
 from ..._certificates.certificate import ALARMS
-from ..._certificates.held_out.detectors import normality
+from ..._certificates.held_out.detectors import check_scores_stand_alone, has_scores, normality
 from ..._certificates.held_out.observe import encode_misses, read_groups
 from ..._runtime.arrays import Data, Floats, Indices, count_rows
 from ..._runtime.dask_collections import together_in_memory
@@ -22,16 +22,10 @@ from .target import Target
 _DETECTOR = rules.Rule(
     "an outlier detector with score_samples or decision_function (for LocalOutlierFactor, set "
     "novelty=True)",
-    lambda value: (
-        is_estimator(value)
-        and not is_classifier(value)
-        and (hasattr(value, "score_samples") or hasattr(value, "decision_function"))
-    ),
+    lambda value: is_estimator(value) and not is_classifier(value) and has_scores(value),
 )
 # A density that is within so many rounding errors of 0 leaves no room for a threshold below it.
 _ROOM_ABOVE_ZERO = 16
-# So many of the samples nearest to the threshold are scored again, one at a time.
-_N_PROBES = 3
 
 
 class CertifiedDetector(OutlierMixin, Certified):
@@ -146,19 +140,15 @@ class CertifiedDetector(OutlierMixin, Certified):
         with self._fitting(X, None, groups, params, random) as learner:
             split = Split.draw(learner, numbers, share, random)
             split.check_enough(target)
-            scores, tested_groups = (
-                normality(split.fit.model, split.X),
-                split.groups_of(split.tested),
-            )
-            self._offset = _threshold(scores, tested_groups, target)
-            _check_scores_stand_alone(split, scores, self._offset)
+            check_scores_stand_alone(split.fit.model, split.X)
+            scores = normality(split.fit.model, split.X)
+            tested_groups = split.groups_of(split.tested)
+            # offset_ only reports the threshold, so that an edit cannot act behind the certificate.
+            self.offset_ = self._offset = _threshold(scores, tested_groups, target)
             alarms = scores.astype(np.float64) < self._offset
             outcomes = split.checked(encode_misses(alarms, tested_groups))
             self._adopt_hold_out(split, outcomes, groups)
             self._adopt_certificate(target.certificate(outcomes, about=ALARMS))
-            self.offset_ = (
-                self._offset
-            )  # A copy, so that an edit cannot act behind the certificate.
         return self
 
     def score_samples(self, X: Data) -> Floats:
@@ -185,16 +175,3 @@ def _threshold(scores: Floats, groups: Indices | None, target: Target) -> float:
     shares = scores.astype(np.float64) / top
     shares[shares < _ROOM_ABOVE_ZERO * rounding.least] = -np.inf
     return top * threshold_for_rate(shares, groups, rounding, target)
-
-
-def _check_scores_stand_alone(split: Split, scores: Floats, threshold: float) -> None:
-    """Some detectors rank a sample among the others in its batch."""
-    rounding = ScoreRounding.of_values(scores)
-    for place in np.argsort(np.abs(scores - threshold))[:_N_PROBES]:
-        (alone,) = normality(split.fit.model, split.fit.samples(split.tested[[place]]))
-        if not np.isclose(alone, scores[place], 0, rounding.tolerance(threshold)):
-            raise ValueError(
-                f"The detector scores a sample {scores[place]:.6g} in a batch and {alone:.6g} "
-                "alone, so no threshold would keep its meaning. Use a detector that scores each "
-                "sample by itself, and in the same way each time."
-            )

@@ -126,9 +126,11 @@ class Split:
         """With what can be said about the claim that the samples are held out."""
         template, model = self.learner.template, self.fit.model
         caveats, notes = outcomes.caveats, outcomes.notes
-        if holds_frozen_model(template):  # It may have seen the held-out samples.
+        subject = Subject(model)
+        # A frozen model may have seen the held-out samples.
+        if self.is_frozen or subject.has_frozen_model or holds_frozen_model(template):
             X = self.fit.samples(self.held_out) if len(self.spent) else self.X
-            caveats, notes = check_of_samples(Subject(model), X)
+            caveats, notes = check_of_samples(subject, X)
             notes += () if self.all_groups is None else (GROUPS_ASSUMED,)
         return replace(
             outcomes,

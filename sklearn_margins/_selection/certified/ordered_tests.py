@@ -63,6 +63,11 @@ class Scored(NamedTuple):
     actual: Mask
     groups: Indices | None
 
+    @property
+    def n_units(self) -> int:
+        """The number of independent draws. Unlike the groups' sizes, it is known in advance."""
+        return len(self.scores if self.groups is None else np.unique(self.groups))
+
 
 @dataclass(frozen=True)
 class PrecisionTests:
@@ -95,10 +100,11 @@ class PrecisionTests:
         else:
             found += f", and they are in {counts.get('n_groups', 0)} groups"
         raise ValueError(
-            f"{target} cannot be certified. At the most promising threshold, {found}. The best "
-            f"that can be proved is {self._best(target).value:.12g}. Collect more samples, use a "
-            f"better classifier, or {target.remedy}. Each further attempt on the same samples "
-            "needs its own share of delta."
+            f"{target} cannot be certified. At the most promising threshold, {found}. Allowing "
+            "for the choice among all the thresholds, the best that can be proved is "
+            f"{self._best(target).value:.12g}. Collect more samples, use a better classifier, or "
+            f"{target.remedy}. Each further attempt on the same samples needs its own share of "
+            "delta."
         )
 
     def sequence(self, target: Target) -> Floats:
@@ -137,7 +143,7 @@ class PrecisionTests:
             trials = precision_trials(actual, scores > threshold)
             rates = trials.failure_rates(units if groups is None else groups)
             sizes[place], n_errors[place] = len(rates), rates.sum()
-        expected = np.rint(sizes * len(self.tested.scores) / len(scores)).astype(np.int64)
+        expected = np.rint(sizes * self.tested.n_units / self.planning.n_units).astype(np.int64)
         return expected, (n_errors + 1) / (sizes + 2)
 
     def _limit(self, threshold: float, delta: float) -> Limit:

@@ -4,13 +4,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin, is_regressor
-from sklearn.utils import check_random_state, column_or_1d, get_tags
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state, column_or_1d, get_tags, indexable
 
 from ... import _parameters as rules
 from ..._certificates.certificate import INTERVAL
 from ..._certificates.held_out.observe import encode_misses, read_groups
+from ..._certificates.parts import parts_of
+from ..._certificates.subject import Subject
 from ..._core.validation import read_targets
-from ..._runtime.arrays import Data, Floats, count_rows, take_rows
+from ..._runtime.arrays import Data, Floats, count_rows
 from ..._runtime.dask_collections import in_memory, together_in_memory
 from ..inputs import is_estimator, read_rows
 from .base import AUTO, SHARE, SHARED_RULES, Certified, share_to_hold_out
@@ -48,9 +51,9 @@ class CertifiedRegressor(RegressorMixin, Certified):
     delta : float, default=0.05
         The probability that the certificate is wrong.
     width : {"auto", "constant"}, default="auto"
-        "auto" lets the width vary with the prediction and the numeric features, if cross-validation
-        shows that to make the intervals narrower on average. This takes three more fits of the
-        regressor or, if that is frozen, a third of the held-out samples.
+        "auto" lets the width vary with the prediction, and with the features as they come out of a
+        Pipeline's steps, if cross-validation shows that to make the intervals narrower on average.
+        This takes three more fits of the regressor or, if it is frozen, a third of the samples.
     holdout_share : float or "auto", default="auto"
         The share of the samples, or of the groups, to set aside. "auto" is a fifth, or as much as
         the coverage needs, up to a half.
@@ -149,14 +152,14 @@ class CertifiedRegressor(RegressorMixin, Certified):
             if self.width == AUTO and _can_plan(planned := split.with_planning(random), target):
                 split, width = planned, _choose_width(planned, target)
             predictions, rounding = _predict(split.fit.model, split.X)
-            sizes = (np.abs(y[split.tested] - predictions) + rounding) / width.at(
-                split.X, predictions
-            )
+            residuals = np.abs(y[split.tested] - predictions) + rounding
+            sizes = residuals / _widths(width, split.fit.model, split.X, predictions)
             tested_groups = split.groups_of(split.tested)
             tolerance = ScoreRounding.of_values(sizes)
             self._factor = -threshold_for_rate(-sizes, tested_groups, tolerance, target)
             self._padding = _SHARE_OF_SPREAD * spread_of(predictions)
-            self._width, self.width_ = tuple(width), "varying" if width.features else "constant"
+            self._width: tuple[Any, ...] = tuple(width)
+            self.width_ = "varying" if width.features else "constant"
             outcomes = split.checked(encode_misses(sizes > self._factor, tested_groups))
             self._adopt_hold_out(split, outcomes, groups)
             self._adopt_certificate(target.certificate(outcomes, about=INTERVAL))
@@ -182,7 +185,8 @@ class CertifiedRegressor(RegressorMixin, Certified):
         """
         X = self._for_inner(in_memory(X, type(self).__name__))
         predictions, rounding = _predict(self.estimator_, X)
-        half = self._factor * Width(*self._width).at(X, predictions) + rounding + self._padding
+        widths = _widths(Width(*self._width), self.estimator_, X, predictions)
+        half = self._factor * widths + rounding + self._padding
         return np.column_stack([predictions - half, predictions + half])
 
     def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
@@ -216,9 +220,27 @@ def _can_plan(split: Split, target: Target) -> bool:
 
 
 def _choose_width(split: Split, target: Target) -> Width:
-    learner, rows = split.learner, split.planning
-    predictions = split.rehearse(lambda model, X, y: _predict(model, X)[0])
-    is_kernel = get_tags(learner.template).input_tags.pairwise
-    X = np.empty((len(rows), 0)) if is_kernel else take_rows(learner.X, rows)
-    residuals = np.abs(learner.y[rows] - predictions)
+    rows, model = split.planning, split.fit.model
+    try:
+        predictions = split.rehearse(lambda fold, X, y: _predict(fold, X)[0])
+    except ValueError as error:
+        error.add_note("This was in estimating the width, which width='constant' leaves out.")
+        raise
+    has_features = not (get_tags(model).input_tags.pairwise or _hides_steps(Subject(model).model))
+    X = _features(model, split.fit.samples(rows)) if has_features else np.empty((len(rows), 0))
+    residuals = np.abs(split.learner.y[rows] - predictions)
     return Width.chosen(X, predictions, residuals, split.planning_folds(), target.rate)
+
+
+def _widths(width: Width, model: Any, X: Data, predictions: Floats) -> Floats:
+    return width.at(_features(model, X) if width.reads_features else None, predictions)
+
+
+def _features(model: Any, X: Data) -> Data:
+    """X after a Pipeline's steps. A column that those drop may be unknown for new samples."""
+    return indexable(Subject(model).transform(X))[0]
+
+
+def _hides_steps(regressor: Any) -> bool:
+    """Whether it has transformers inside, so that nothing shows which columns it reads."""
+    return any(isinstance(part, Pipeline) for part in parts_of(regressor))

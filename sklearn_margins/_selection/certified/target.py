@@ -64,7 +64,8 @@ class Target(NamedTuple):
         if groups is not None:
             units = f"groups with a {kind} sample" if kind else "groups"
         in_all = f"That is about {math.ceil(needed / share)} in all. " if share < 1 else ""
-        more = "Collect more," if is_frozen else "Collect more, raise holdout_share,"
+        has_none_to_spare = is_frozen or n_units / share <= needed
+        more = "Collect more," if has_none_to_spare else "Collect more, raise holdout_share,"
         raise ValueError(
             f"{self} at delta={self.delta:g} needs at least {needed} held-out {units}, and there "
             f"are {n_units}. {in_all}{more} or {self.remedy}."

@@ -5,7 +5,6 @@ features. That is continuous in x, so rounding cannot make an interval jump. Any
 valid intervals, and a poor one only makes them wider.
 """
 
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,8 @@ from ..._runtime.arrays import Data, Floats, Indices, take_rows
 #: With fewer residuals than this, the width is not estimated.
 FEWEST_RESIDUALS = 50
 _MOST_RESIDUALS, _MOST_FEATURES = 10_000, 20
+# A sparse matrix with more features than this, as of a text, counts only through the prediction.
+_MOST_SPARSE_FEATURES = 500
 _KNOT_QUANTILES = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 # Knots lie on a grid whose step is at least this share of their range, and of their size. No line
 # is then so steep that rounding matters, and no knot gives a sample's value away.
@@ -36,8 +37,8 @@ class Width(NamedTuple):
     features: tuple[int, ...] = ()
     knots: tuple[Floats, ...] = ()
     heights: tuple[Floats, ...] = ()
-    #: The columns of a data frame. A regressor that picks them by name accepts any order.
-    names: tuple[Any, ...] = ()
+    #: The names of a data frame's columns. A regressor may pick them by name, in any order.
+    names: tuple[str, ...] = ()
 
     @classmethod
     def chosen(
@@ -45,7 +46,8 @@ class Width(NamedTuple):
     ) -> Self:
         """The estimate if cross-validation shows that it narrows the intervals, or a constant."""
         kept = slice(None, None, len(folds) // _MOST_RESIDUALS + 1)
-        names = tuple(getattr(X, "columns", ()))
+        columns = tuple(getattr(X, "columns", ()))
+        names = columns if all(isinstance(name, str) for name in columns) else ()
         table = np.column_stack([_numbers(take_rows(X, kept)), predictions[kept]])
         residuals, folds = residuals[kept], folds[kept]
         if len(np.unique(folds)) < 2 or not residuals.any():
@@ -61,6 +63,10 @@ class Width(NamedTuple):
         if varying < np.quantile(residuals, coverage):
             return cls._fitted(table, sizes)._replace(names=names)
         return cls()
+
+    @property
+    def reads_features(self) -> bool:
+        return any(feature != _PREDICTION for feature in self.features)
 
     def at(self, X: Data, predictions: Floats) -> Floats:
         in_X = [feature for feature in self.features if feature != _PREDICTION]
@@ -120,15 +126,25 @@ def _gamma_regression(X: Floats, logs: Floats) -> Floats:
 def _numbers(X: Data, features: list[int] | None = None) -> Floats:
     """The features of a table, with NaN for all that is no number. Other samples have none."""
     if sp.issparse(X):
-        return np.empty((X.shape[0], 0)) if features is None else X.tocsr()[:, features].toarray()
+        if features is None and X.shape[1] > _MOST_SPARSE_FEATURES:
+            return np.empty((X.shape[0], 0))
+        return X.toarray() if features is None else X.tocsr()[:, features].toarray()
     table = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if table.ndim != 2:
         return np.empty((len(table), 0))
     table = table if features is None else table[:, features]
     if table.dtype.kind not in "biuf":
-        is_number = np.frompyfunc(lambda value: isinstance(value, Real | np.bool_), 1, 1)
-        table = np.where(is_number(table).astype(bool), table.astype(object), np.nan)
+        with np.errstate(invalid="ignore"):
+            table = np.frompyfunc(_as_number, 1, 1)(table)
     return table.astype(np.float64)
+
+
+def _as_number(value: Any) -> float:
+    """As scikit-learn reads it, so that a decimal or a string of digits is a number too."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
 
 
 def _knots(column: Floats) -> Floats:
