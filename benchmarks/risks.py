@@ -94,7 +94,8 @@ def main():
         runs = [intervals(split, seed) for seed in seeds]
         for title in runs[0]:
             figures = np.array([run[title] for run in runs])
-            width, *shares = figures.mean(axis=0)
+            # An outlying cell gives MAPIE's normalised intervals a width of 1e35 in a few splits.
+            width, shares = np.median(figures[:, 0]), figures[:, 1:].mean(axis=0)
             print_row([name, title, f"{width:.5g}", *shares, np.sum(figures[:, 1] < COVERAGE)])
 
     print_header("Set", "Error", "Target", "Error if answered", "Answered", "Proven", "Least")
