@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import check_consistent_length
 
-from .._kernels import Kernel, fits_whole, resolve_gamma, share_of_delta
+from .._kernels import Kernel, fits_whole, share_of_delta, with_gamma
 from .._runtime.arrays import Data, Floats, Indices, Mask, count_rows, take_rows
 from .._runtime.dask_collections import together_in_memory
 from .compression import count_learners
 from .evidence import WEIGHTED, Caveat, Provenance
-from .options import ClassifierOptions, KernelOptions
+from .options import ClassifierOptions, Gamma, KernelOptions
 from .setup import Setup, setup_of
 from .signatures import row_signatures
 from .validation import check_square, read_labels, read_samples, read_targets
@@ -92,7 +92,7 @@ class WeightedSamples:
         """The number of samples that the bounds count."""
         return len(self.rows) - (int(np.count_nonzero(self.is_setup)) if self.has_setup else 0)
 
-    def resolve(self, kernel: Kernel, gamma: float | str) -> Kernel:
+    def resolve(self, kernel: Kernel, gamma: Gamma) -> Kernel:
         """The kernel with the number that ``gamma`` stands for on the setup samples, or on all."""
         if not kernel.uses_gamma:
             return kernel
@@ -100,7 +100,7 @@ class WeightedSamples:
         if gamma == "scale" and self.has_setup:
             own = np.flatnonzero(self.is_setup)
             X, weights = take_rows(X, own), None if weights is None else weights[own]
-        return kernel._replace(gamma=resolve_gamma(gamma, X, weights, kernel))
+        return with_gamma(kernel, gamma, X, weights)
 
     def shape_given(self, kernel: Kernel) -> tuple[int, ...]:
         """A precomputed matrix has lost the columns of the samples of weight 0, too."""
@@ -120,7 +120,7 @@ class WeightedSamples:
             return copy.deepcopy(self.X), support
         return copy.deepcopy(take_rows(self.X, support)), None
 
-    def provenance(self, kernel: Kernel, gamma: float | str, asymmetry: float) -> Provenance:
+    def provenance(self, kernel: Kernel, gamma: Gamma, asymmetry: float) -> Provenance:
         """What the bounds must know of these samples, and of the ``kernel`` that ``gamma`` gave."""
         caveats = list(self.setup.caveats)
         has_unequal_weights = self.sample_weight is not None and np.ptp(self.sample_weight) > 0

@@ -4,8 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from .._kernels import Kernel
 from .._runtime.memory import as_bytes
+
+#: An array becomes a tuple, which can be compared with a name.
+Gamma = float | str | tuple[float, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +21,7 @@ class KernelOptions:
     title: str
     kernel: str | Callable[[Any, Any], Any]
     degree: int
-    gamma: float | str
+    gamma: Gamma
     coef0: float
     normalize_kernel: bool
     fit_intercept: bool
@@ -28,6 +33,8 @@ class KernelOptions:
     def of(cls, estimator: Any, **fixed: Any) -> Self:
         """``fixed`` has the options that are no parameters of this estimator."""
         given = vars(estimator) | fixed | {"title": type(estimator).__name__}
+        if not np.isscalar(given["gamma"]):
+            given["gamma"] = tuple(np.asarray(given["gamma"], np.float64).tolist())
         return cls(**{name: given[name] for name in given.keys() & cls.__dataclass_fields__})
 
     @property

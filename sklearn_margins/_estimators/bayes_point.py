@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import _parameters as rules
 from .._bayes_point.latent import LatentGaussian
@@ -15,7 +16,7 @@ from .._core.data import read_training_set
 from .._core.descriptors import available_unless
 from .._kernels import Kernel
 from .._runtime.arrays import Data, Floats
-from .kernel_machine import CLASSIFIER_RULES, KernelClassifier
+from .kernel_machine import CLASSIFIER_RULES, GAMMA_VALUE, KernelClassifier
 from .version_space import PosteriorDraws
 
 # The clauses that follow a method's name, to say why a model lacks it.
@@ -56,11 +57,11 @@ class BayesPointClassifier(KernelClassifier):
         :doc:`/guide/kernels`.
     degree : int, default=3
         The degree of the "poly" kernel, and the highest degree in "poly_sum".
-    gamma : {"scale", "auto", "evidence"} or float, default="scale"
+    gamma : {"scale", "auto", "evidence"}, float or array-like of shape (n_features,), default="scale"
         The scale of the kernel. "scale" and "auto" are as in :class:`MaxMarginSVC`, except that
         "scale" ignores a few outlying samples if they multiply the variance of X by more than 100.
         "evidence" tries "scale" times powers of two, and takes the value under which the labels are
-        most probable.
+        most probable. A kernel of a distance also takes a gamma for each feature.
     coef0 : float, default=0.0
         The constant term of the polynomial kernels. It must not be negative.
     normalize_kernel : bool, default=False
@@ -149,8 +150,8 @@ class BayesPointClassifier(KernelClassifier):
     n_iter_ : int
         The most passes over the samples that any binary problem took, not counting the search for
         the noise.
-    gamma_ : float
-        The number that ``gamma`` stood for. It is 0 for a kernel that has no gamma.
+    gamma_ : float or ndarray of shape (n_features,)
+        The value that ``gamma`` stood for. It is 0 for a kernel that has no gamma.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -169,7 +170,7 @@ class BayesPointClassifier(KernelClassifier):
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = CLASSIFIER_RULES | {
-        "gamma": rules.one_of("scale", "auto", "evidence") | rules.NON_NEGATIVE,
+        "gamma": rules.one_of("scale", "auto", "evidence") | GAMMA_VALUE,
         "noise": rules.one_of("auto") | rules.NON_NEGATIVE,
         "label_noise": rules.real(0, 0.5, "[)"),
         "solver": rules.one_of("auto", "ep", "billiard", "gibbs", "perceptron"),
@@ -185,7 +186,7 @@ class BayesPointClassifier(KernelClassifier):
         *,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         normalize_kernel: bool = False,
         fit_intercept: bool = True,

@@ -22,7 +22,17 @@ from .._runtime.dask_collections import together_in_memory
 from .._runtime.memory import as_bytes
 from .base import Estimator, RequestsWeights, Traits
 
-GAMMA = rules.one_of("scale", "auto") | rules.NON_NEGATIVE
+
+def _are_gammas(value: Any) -> bool:
+    values = np.asarray(value, dtype=object if isinstance(value, list | tuple) else None)
+    if values.dtype == object:
+        return values.ndim == 1 and all(map(rules.NON_NEGATIVE.allows, values))
+    is_vector = values.ndim == 1 and values.dtype.kind in "biuf"
+    return bool(is_vector and np.isfinite(values).all() and (values >= 0).all())
+
+
+GAMMA_VALUE = rules.NON_NEGATIVE | rules.Rule("an array of one for each feature", _are_gammas)
+GAMMA = rules.one_of("scale", "auto") | GAMMA_VALUE
 # The table of kernels is read at each check, so a kernel is accepted as soon as it is entered.
 KERNEL_NAME = rules.Rule(
     rules.one_of(*kernel_names()).description,
@@ -102,14 +112,14 @@ class KernelMachine(RequestsWeights, Estimator):
         return self._require_fit().model
 
     @property
-    def _gamma(self) -> float:
+    def _gamma(self) -> Any:
         """Private in scikit-learn's SVMs too, but programs read the resolved gamma from it."""
-        return float(self.gamma_)
+        return self.gamma_
 
     def _adopt(self, fit: Fit) -> None:
         super()._adopt(fit)
         self.__dict__.pop(COPIES, None)
-        self.gamma_ = fit.model.kernel.gamma
+        self.gamma_ = fit.model.kernel.shown_gamma
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.svm
+from numpy.typing import ArrayLike
 
 from .. import _parameters as rules
 from .._core.data import read_training_set
@@ -63,7 +64,7 @@ class NuSVC(SupportVectorClassifier):
         nu: float = 0.5,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         probability: bool = False,

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.svm
+from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from .. import _parameters as rules
@@ -73,7 +74,7 @@ class OneClassSVM(OutlierMixin, RegionMachine):
         *,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         nu: float = 0.5,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from .. import _parameters as rules
@@ -45,10 +46,11 @@ class KernelPerceptronClassifier(KernelClassifier):
         samples and returns the matrix of their kernel values. See :doc:`/guide/kernels`.
     degree : int, default=3
         The degree of the "poly" kernel, and the highest degree in "poly_sum".
-    gamma : {"scale", "auto"} or float, default="scale"
+    gamma : {"scale", "auto"}, float or array-like of shape (n_features,), default="scale"
         The scale of the kernel. For the RBF kernel, "scale" means 1 / (n_features * X.var()), as in
         ``SVC``, and "auto" means 1 / n_features. Since "scale" is computed from the training
         samples, it is rounded to 24 bits and the bounds pay for it. A number gives tighter ones.
+        A kernel of a distance also takes a gamma for each feature.
     coef0 : float, default=0.0
         The constant term of the polynomial and sigmoid kernels.
     normalize_kernel : bool, default=False
@@ -121,8 +123,8 @@ class KernelPerceptronClassifier(KernelClassifier):
         Whether each binary problem's last epoch was free of mistakes.
     n_iter_ : int
         The number of epochs that the slowest binary problem took, its last one included.
-    gamma_ : float
-        The number that ``gamma`` stood for. It is 0 for a kernel that has no gamma.
+    gamma_ : float or ndarray of shape (n_features,)
+        The value that ``gamma`` stood for. It is 0 for a kernel that has no gamma.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -160,7 +162,7 @@ class KernelPerceptronClassifier(KernelClassifier):
         *,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         normalize_kernel: bool = False,
         fit_intercept: bool = True,

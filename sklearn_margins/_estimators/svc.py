@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.svm
+from numpy.typing import ArrayLike
 
 from .. import _parameters as rules
 from .._core.data import read_training_set
@@ -43,10 +44,11 @@ class MaxMarginSVC(SupportVectorClassifier):
         samples and returns the matrix of their kernel values. See :doc:`/guide/kernels`.
     degree : int, default=3
         The degree of the "poly" kernel, and the highest degree in "poly_sum".
-    gamma : {"scale", "auto"} or float, default="scale"
+    gamma : {"scale", "auto"}, float or array-like of shape (n_features,), default="scale"
         The scale of the kernel. For the RBF kernel, "scale" means 1 / (n_features * X.var()), as in
         ``SVC``, and "auto" means 1 / n_features. Since "scale" is computed from the training
         samples, it is rounded to 24 bits and the bounds pay for it. A number gives tighter ones.
+        A kernel of a distance also takes a gamma for each feature.
     coef0 : float, default=0.0
         The constant term of the polynomial and sigmoid kernels.
     shrinking : bool, default=True
@@ -127,8 +129,8 @@ class MaxMarginSVC(SupportVectorClassifier):
         ``C``, or the value of it that gives the same model as ``slack_budget``.
     shape_fit_ : tuple
         The shape of the X given to ``fit``.
-    gamma_ : float
-        The number that ``gamma`` stood for. It is 0 for a kernel that has no gamma.
+    gamma_ : float or ndarray of shape (n_features,)
+        The value that ``gamma`` stood for. It is 0 for a kernel that has no gamma.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -155,7 +157,7 @@ class MaxMarginSVC(SupportVectorClassifier):
         C: float = 1.0,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         probability: bool = False,

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.svm
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .. import _parameters as rules
@@ -149,7 +150,7 @@ class SVR(TubeRegressor):
         *,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         C: float = 1.0,
@@ -238,7 +239,7 @@ class NuSVR(TubeRegressor):
         C: float = 1.0,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         shrinking: bool = True,

@@ -9,7 +9,7 @@ from .expansion import Expansion, map_chunks
 from .factory import fits_whole, gram_between, precise_gram, shared_points, training_gram
 from .families import Kernel, kernel_names
 from .features import Features
-from .gamma import resolve_gamma, share_of_delta
+from .gamma import resolve_gamma, share_of_delta, with_gamma
 from .gram import Gram
 from .points import Layout, Points
 from .row_cache import RowCache
@@ -37,4 +37,5 @@ __all__ = [
     "share_of_delta",
     "shared_points",
     "training_gram",
+    "with_gamma",
 ]

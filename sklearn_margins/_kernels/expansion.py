@@ -148,7 +148,7 @@ class Expansion:
     @cached_property
     def _columns(self) -> Floats | None:
         """The basis as ``direct_row`` takes it, if that can compute the kernel."""
-        points = self.basis.X
+        points = self.basis.scaled
         return as_columns(points) if is_direct(self.basis.kernel, points) else None
 
     def _is_quicker_directly(self, X: Data) -> bool:
@@ -169,7 +169,8 @@ class Expansion:
             DirectFormula.of(self.basis.kernel),
         )
         assert self._columns is not None
-        add_direct_sums(formula, as_columns(X), self._columns, *self.weights[:3], values)
+        new = as_columns(self.basis.kernel.scaled(X))
+        add_direct_sums(formula, new, self._columns, *self.weights[:3], values)
         return values
 
     def _project(self, X: Data) -> Floats:

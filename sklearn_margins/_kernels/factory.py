@@ -137,7 +137,9 @@ def precise_gram(kernel: Kernel, X: Data, cache_bytes: float) -> Gram:
         gram = training_gram(kernel, X, cache_bytes)
         if gram.relative_error() < _LOST_DIGIT * (X.shape[1] + 16):
             return gram
-    return training_gram(kernel, X, cache_bytes, Layout.for_differences(X).arrange(X))
+    return training_gram(
+        kernel, X, cache_bytes, Layout.for_differences(X).arrange(kernel.scaled(X))
+    )
 
 
 def shared_points(kernel: Kernel, X: Data, cache_bytes: float) -> tuple[Points, int]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._runtime.arrays import Data, Floats
+from .._runtime.arrays import Data, Floats, Indices
 from . import formulas, metrics
 
 # A scaler fitted outside a Pipeline would void the bounds where no certificate can see it.
@@ -44,17 +44,21 @@ class Argument:
     metric: type[metrics.Metric] | None = None
     #: The time that one feature takes, as a multiple of its time in x·z.
     cost: float = 1.0
+    #: Whether a distance grows with the square of the features' unit, and not in proportion.
+    is_squared: bool = False
 
 
 #: x·z.
 PRODUCT = Argument()
 #: −½‖x − z‖², computed as x·z − ½‖x‖² − ½‖z‖². That is as fast as a product, but keeps few digits
 #: of a small distance. The RBF kernel does not need them. Other kernels take the next argument.
-EXPANDED_DISTANCE = Argument(is_distance=True, allows_centring=True)
+EXPANDED_DISTANCE = Argument(is_distance=True, allows_centring=True, is_squared=True)
 #: ‖x − z‖.
-EUCLIDEAN_DISTANCE = replace(EXPANDED_DISTANCE, metric=metrics.Euclidean, cost=1.5)
+EUCLIDEAN_DISTANCE = Argument(
+    is_distance=True, allows_centring=True, metric=metrics.Euclidean, cost=1.5
+)
 #: Σ |xᵢ − zᵢ|.
-MANHATTAN_DISTANCE = replace(EXPANDED_DISTANCE, metric=metrics.Manhattan, cost=1.5)
+MANHATTAN_DISTANCE = replace(EUCLIDEAN_DISTANCE, metric=metrics.Manhattan)
 #: Σ (xᵢ − zᵢ)² / (xᵢ + zᵢ).
 CHI_SQUARED_DISTANCE = Argument(
     is_distance=True, allows_negative_features=False, metric=metrics.ChiSquared, cost=3.5
@@ -179,7 +183,7 @@ def kernel_names() -> tuple[str, ...]:
 
 
 class Kernel(NamedTuple):
-    """A kernel with ``gamma`` resolved to a number. Pickles store these five fields by name."""
+    """A kernel with ``gamma`` resolved to a number. Pickles store these fields by name."""
 
     function: str | Callable[[Any, Any], Any]
     gamma: float = 1.0
@@ -187,6 +191,34 @@ class Kernel(NamedTuple):
     coef0: float = 0.0
     #: The user's ``normalize_kernel``. To know what the kernel does, ask ``is_normalized``.
     normalize: bool = False
+    #: A gamma for each feature, if there are such. ``gamma`` is then the largest, and the kernel is
+    #: the one with that gamma on the ``scaled`` samples.
+    gammas: Floats | None = None
+
+    @property
+    def shown_gamma(self) -> Any:
+        """A number, or a new array with one for each feature."""
+        return self.gamma if self.gammas is None else self.gammas.copy()
+
+    def feature_scales(self, features: Indices | slice = slice(None)) -> Floats:
+        """The factors on these features that stand for their own gammas. None is above 1."""
+        assert self.gammas is not None
+        shares = self.gammas[features] / (self.gamma or 1.0)
+        return np.sqrt(shares) if self.family.argument.is_squared else shares
+
+    def scaled(self, X: Data) -> Data:
+        """The samples whose distances the formula takes.
+
+        This comes before any centring, so that a sample is always rounded in the same way.
+        """
+        if self.gammas is None:
+            return X
+        if not sp.issparse(X):
+            return X * self.feature_scales()
+        X = X.copy()
+        X.data *= self.feature_scales(X.indices)
+        X.eliminate_zeros()
+        return X
 
     @property
     def name(self) -> str:

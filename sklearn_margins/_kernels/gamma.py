@@ -18,6 +18,24 @@ _SAMPLES_FOR_SHIFT = 64  # A mean that is only roughly right is enough to preven
 _BITS = 24
 
 
+def with_gamma(kernel: Kernel, gamma: Any, X: Data, weights: Floats | None) -> Kernel:
+    """The kernel for the parameter ``gamma``, which may have a number for each feature."""
+    if np.ndim(gamma) == 0:
+        return kernel._replace(gamma=resolve_gamma(gamma, X, weights, kernel))
+    gammas = np.array(gamma, np.float64)
+    if not kernel.is_distance_based:
+        raise ValueError(
+            f"A gamma for each feature needs a kernel of a distance, such as 'rbf' or 'laplacian', "
+            f"and the {kernel.name} kernel is none. Pass one number, and scale the features."
+        )
+    if len(gammas) != X.shape[1]:
+        raise ValueError(
+            f"gamma has {len(gammas)} values, and X has {X.shape[1]} features. Pass one for each "
+            "feature, as the estimator gets them after any steps of a Pipeline."
+        )
+    return kernel._replace(gamma=resolve_gamma(gammas.max(), X, weights, kernel), gammas=gammas)
+
+
 def resolve_gamma(gamma: float | str, X: Data, weights: Floats | None, kernel: Kernel) -> float:
     """The number for ``gamma``, with a weight of k counting as k copies of the sample.
 

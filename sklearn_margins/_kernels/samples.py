@@ -44,15 +44,19 @@ class Samples:
     # The rest is for kernels that have a formula.
 
     @cached_property
+    def scaled(self) -> Data:
+        return self.kernel.scaled(self.X)
+
+    @cached_property
     def layout(self) -> Layout:
-        return self._layout or Layout.for_kernel(self.kernel, self.X)
+        return self._layout or Layout.for_kernel(self.kernel, self.scaled)
 
     @cached_property
     def points(self) -> Points:
         """The samples as the formula's loops take them. It raises if the kernel would overflow."""
         if self.X is not None:
             self.kernel.check_samples(self.X)
-        points = self.layout.arrange(self.X) if self._points is None else self._points
+        points = self.layout.arrange(self.scaled) if self._points is None else self._points
         largest = points.squared_norms.max(initial=0.0, keepdims=True)
         if not (largest < _LARGEST_SQUARED_NORM and self.ceilings(largest) <= LARGEST_VALUE):
             raise ValueError(

@@ -266,8 +266,8 @@ def _describe(model: Any) -> tuple[dict[str, Any], str]:
             f"This {kernel.name} kernel is not positive semi-definite, so the model has no margin "
             "to turn into sparsity. Use another kernel."
         )
-    names = ("kernel", "gamma", "degree", "coef0", "normalize_kernel")
-    return settings | dict(zip(names, kernel, strict=True)), strategy
+    settings |= {"kernel": kernel.function, "gamma": kernel.shown_gamma, "degree": kernel.degree}
+    return settings | {"coef0": kernel.coef0, "normalize_kernel": kernel.normalize}, strategy
 
 
 def _count_errors(model: Any, X: Data, y: Any) -> int:

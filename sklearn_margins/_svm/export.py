@@ -47,6 +47,8 @@ def _check_expressible(model: FittedModel, name: str) -> None:
     kernel, start = model.kernel, f"scikit-learn's {name} cannot express this model"
     if kernel.name not in _LIBSVM_KERNELS:
         raise ValueError(f"{start}: it has no {kernel.name} kernel. {_OR_ONNX}")
+    if kernel.gammas is not None:
+        raise ValueError(f"{start}: it has one gamma for all the features. {_OR_ONNX}")
     if kernel.is_normalized and not kernel.is_distance_based:
         raise ValueError(f"{start}: it cannot normalise a kernel. {_OR_ONNX}")
     if model.n_classes > 2 and not model.is_pairwise:

@@ -93,7 +93,9 @@ def _kernel_values(model: FittedModel, X: Value) -> Value:
     kernel = model.kernel
     if kernel.is_precomputed:
         return X.take(model.columns)
-    vectors = _dense(X.graph, model.samples)
+    vectors = _dense(X.graph, kernel.scaled(model.samples))
+    if kernel.gammas is not None:
+        X = X * kernel.feature_scales()
     K = _formula(kernel, _ARGUMENTS[kernel.family.argument](kernel, X, vectors))
     if kernel.is_normalized and not kernel.is_distance_based:
         scales = unit_scales(kernel.of_products((vectors * vectors).sum(axis=1)))

@@ -80,7 +80,7 @@ class KernelMatrix:
         """The samples, if compiled code can compute rows from them. Sparse ones become dense."""
         if not self.kernel.has_formula or self.X.shape[1] > costs.MOST_DIRECT_FEATURES:
             return None
-        X = self.layout.columns.narrow(self.X) if self.layout else self.X
+        X = self.layout.columns.narrow(self.X) if self.layout else self.kernel.scaled(self.X)
         X = X.toarray() if sp.issparse(X) else X
         if self.layout and self.is_centred:
             with np.errstate(over="ignore"):  # ``is_direct`` then refuses them.
