@@ -37,16 +37,19 @@ from ._estimators.sparsify import GivenLinearClassifier
 from ._estimators.svc import MaxMarginSVC
 from ._estimators.version_space import PosteriorDraws
 from ._local.classifier import LocalClassifier
+from ._local.regressor import LocalRegressor
 from ._selection.bound_search import BoundSearch
 from ._selection.bounded_pipeline import BoundedPipeline, make_bounded_pipeline
 from ._selection.certified import CertifiedClassifier, CertifiedDetector, CertifiedRegressor
 from ._selection.compare import BoundTable, compare_bounds
 from ._selection.sparsify import sparsify
 from ._selection.svc_search import MaxMarginSVCCV
+from ._selection.svr_search import SVRCV
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SVRCV",
     "BallDraws",
     "BayesPointClassifier",
     "BoundCurveDisplay",
@@ -63,6 +66,7 @@ __all__ = [
     "KernelFeatureMap",
     "KernelPerceptronClassifier",
     "LocalClassifier",
+    "LocalRegressor",
     "MarginBoundaryDisplay",
     "MarginDistributionDisplay",
     "MaxMarginSVC",

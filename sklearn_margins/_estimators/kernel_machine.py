@@ -141,10 +141,12 @@ class KernelMachine(RequestsWeights, Estimator):
             return self._model.evaluate(samples, as_bytes(self.cache_size), reduce)
 
 
-def check_machine_parameters(machine: KernelMachine) -> None:
+def check_machine_parameters(machine: KernelMachine, owner: str | None = None) -> None:
     """A machine need not have every parameter for which it inherits a rule."""
-    table = machine._rules  # noqa: SLF001  (a method would be public)
-    rules.check_parameters(machine, {name: table[name] for name in table if name in vars(machine)})
+    own = vars(machine)
+    for name, rule in machine._rules.items():  # noqa: SLF001  (a method would be public)
+        if name in own:
+            rules.check_value(owner or type(machine).__name__, name, own[name], rule)
 
 
 CLASSIFIER_RULES = MACHINE_RULES | {"class_weight": rules.CLASS_WEIGHT}

@@ -1,5 +1,6 @@
 """The fit of one cell, on a thread or on a worker."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from .._selection.learner import SEED_LIMIT
 from .blocks import Block
 from .compression import CellProof
 from .model import Cell, as_float64
-from .template import Template
+from .template import Template, weigh_classes
 from .tree import CellTree
 
 
@@ -52,20 +53,21 @@ class CellOutcome(NamedTuple):
 def fit_cell(job: CellJob, number: int, block: Block) -> CellOutcome:
     """The block has the cell's samples, in the order in which they were given to ``fit``."""
     block = block._replace(X=as_float64(block.X))
-    labels = np.searchsorted(job.classes, block.y)
+    labels = np.searchsorted(job.classes, block.labels)
     seen = np.unique(labels)
-    if len(seen) == 1:
+    if len(seen) == 1 and not job.template.is_regression:
         cell = Cell(labels=seen, n_samples=len(labels), model=None, posterior=None)
         return CellOutcome(number, cell, CellProof(block.positions[:1]), {}, [])
 
     training = block
     originals: Indices = np.arange(len(labels))
     if len(labels) > job.crowded:
-        training, originals = _merge_repeats(block, labels)
+        training, originals = _merge_repeats(block)
+    is_thinned = job.template.is_regression and len(training.y) > job.crowded
+    if is_thinned:
+        training = _thin_targets(training, job.crowded)
     estimator, params = job.template.for_one_cell(training.y, (job.seed + number) % SEED_LIMIT)
-    if estimator.class_weight is not None:
-        weights = dict(zip(job.classes[seen], job.class_weight[seen], strict=True))
-        estimator.set_params(class_weight=weights)
+    weigh_classes(estimator, job.classes[seen], job.class_weight[seen])
     with gathering_warnings() as notices:
         try:
             estimator.fit(training.X, training.y, training.weights)
@@ -74,11 +76,11 @@ def fit_cell(job: CellJob, number: int, block: Block) -> CellOutcome:
             raise
 
     fitted = getattr(estimator, "best_estimator_", estimator)
-    proof = (
-        CellProof.of(evidence_of(fitted), block.positions, originals)
-        if job.template.may_be_stable
-        else None
-    )
+    proof = None
+    if job.template.may_be_stable and is_thinned:  # Every sample has had a say in the thinning.
+        proof = CellProof(block.positions)
+    elif job.template.may_be_stable:
+        proof = CellProof.of(evidence_of(fitted), block.positions, originals)
     params = getattr(estimator, "best_params_", params)
     return CellOutcome(number, cell_of(fitted, seen, len(labels)), proof, params, notices)
 
@@ -89,17 +91,34 @@ def cell_of(estimator: Any, labels: Indices, n_samples: int) -> Cell:
     return Cell(labels=labels, n_samples=n_samples, model=model_of(estimator), posterior=posterior)
 
 
-def _merge_repeats(block: Block, labels: Indices) -> tuple[Block, Indices]:
+def _merge_repeats(block: Block) -> tuple[Block, Indices]:
     """The distinct samples, with weights that count their copies, and each sample's among them."""
-    places: dict[tuple[bytes, int], int] = {}
+    places: dict[tuple[bytes, Any], int] = {}
     originals = np.array(
         [
             places.setdefault((exact_digest(block.X, sample), label), len(places))
-            for sample, label in enumerate(labels.tolist())
+            for sample, label in enumerate(block.y.tolist())
         ]
     )
-    if len(places) == len(labels):
+    if len(places) == len(block.y):
         return block, originals
     firsts = np.unique(originals, return_index=True)[1]
     weights = np.bincount(originals, block.weights).astype(np.float64)
     return block.take(firsts)._replace(weights=weights), originals
+
+
+def _thin_targets(block: Block, n_wanted: float) -> Block:
+    """Equal samples with many different targets are cut into runs, and each run becomes one.
+
+    It gets the run's median target and its weight, so every quantile of the targets stays nearly as
+    it is. A support vector regression depends on nothing else.
+    """
+    digests = [exact_digest(block.X, sample) for sample in range(len(block.y))]
+    kinds = np.unique(np.array(digests, object), return_inverse=True)[1]
+    order = np.lexsort((block.y, kinds))
+    ranks = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
+    starts = np.flatnonzero(ranks % math.ceil(len(order) / n_wanted) == 0)
+    weights = np.ones(len(order)) if block.weights is None else block.weights[order]
+    totals = np.add.reduceat(weights, starts)
+    middles = np.searchsorted(weights.cumsum(), totals.cumsum() - totals / 2)
+    return block.take(order[middles])._replace(weights=totals)

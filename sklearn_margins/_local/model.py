@@ -1,4 +1,4 @@
-"""A classifier for each cell of the input space, and how their answers make one."""
+"""A model for each cell of the input space, and how their answers make one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from scipy.special import logsumexp, polygamma
 
 from .._bayes_point.latent import LatentGaussian
-from .._core.model import FittedClassifier
 from .._core.multiclass import Scheme, class_logits
 from .._core.storage import stored_as
 from .._runtime.arrays import Data, Floats, Indices
@@ -26,8 +25,9 @@ class Cell:
     #: The classes that it has seen, as rising positions among all the classes.
     labels: Indices
     n_samples: int
-    #: Its classes are numbered by their place in ``labels``. None if there is only one.
-    model: FittedClassifier | None
+    #: A regression's tube, or a classifier, whose classes are numbered by their place in ``labels``.
+    #: It is None for a cell of one class.
+    model: Any
     posterior: LatentGaussian | None
 
     @property
@@ -36,28 +36,73 @@ class Cell:
         return 1 / (self.n_samples + 2)
 
 
-@stored_as("cells")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedCells:
-    """Each method gives what the same method of a cell's own estimator would, for all classes."""
-
+class _Cells:
     tree: CellTree
     cells: list[Cell]
-    scheme: Scheme
-    #: Whether decision values are log odds, as the Bayes point's are.
-    gives_log_odds: bool
-    break_ties: bool
     #: The memory for each cell that is at work, and how many may be at once.
     cache_bytes: float
     at_once: int
 
     @property
-    def has_probabilities(self) -> bool:
-        return all(cell.model.has_probabilities for cell in self.cells if cell.model)
-
-    @property
     def kept_samples(self) -> list[Data]:
         return [own for cell in self.cells if cell.model for own in cell.model.kept_samples]
+
+    def _by_cell(
+        self,
+        function: Callable[[Cell, Data], Any],
+        X: Data,
+        row_shape: tuple[int, ...],
+        dtype: Any = np.float64,
+    ) -> Any:
+        """``function(cell, its samples)`` for each cell, put back in the order of X."""
+        results = np.empty((X.shape[0], *row_shape), dtype)
+        groups = group_by_cell(np.arange(X.shape[0]), self.tree.locate(X))
+        tasks = [
+            (self.cells[number], rows[start : start + _SAMPLES_PER_TASK])
+            for number, rows in groups.items()
+            for start in range(0, len(rows), _SAMPLES_PER_TASK)
+        ]
+
+        def run(task: tuple[Cell, Indices]) -> None:
+            cell, rows = task
+            results[rows] = function(cell, as_float64(X[rows]))
+
+        parallel_map(run, tasks, self.at_once)
+        return results
+
+    def _values(self, cell: Cell, X: Data) -> Floats:
+        return cell.model.evaluate(X, self.cache_bytes, lambda values: values)
+
+
+@stored_as("tubes")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedTubes(_Cells):
+    """A regression in each cell."""
+
+    def predict(self, X: Data) -> Floats:
+        return self._by_cell(lambda cell, X: self._values(cell, X)[:, 0], X, ())
+
+    def intervals(self, X: Data) -> Floats:
+        def of_cell(cell: Cell, X: Data) -> Floats:
+            return self._values(cell, X) + cell.model.epsilon * np.array([-1, 1])
+
+        return self._by_cell(of_cell, X, (2,))
+
+
+@stored_as("cells")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedCells(_Cells):
+    """Each method gives what the same method of a cell's own classifier would, for all classes."""
+
+    scheme: Scheme
+    #: Whether decision values are log odds, as the Bayes point's are.
+    gives_log_odds: bool
+    break_ties: bool
+
+    @property
+    def has_probabilities(self) -> bool:
+        return all(cell.model.has_probabilities for cell in self.cells if cell.model)
 
     @property
     def has_posterior(self) -> bool:
@@ -92,7 +137,6 @@ class FittedCells:
 
     def probabilities(self, X: Data) -> Floats:
         def of_model(cell: Cell, X: Data) -> Floats:
-            assert cell.model is not None
             return cell.model.evaluate(X, self.cache_bytes, cell.model.probabilities)
 
         return self._probabilities(of_model, X)
@@ -113,33 +157,6 @@ class FittedCells:
 
         deviations = self._by_cell(of_cell, X, (self.scheme.n_classes,))
         return deviations[:, 1] if self.scheme.n_classes == 2 else deviations
-
-    def _by_cell(
-        self,
-        function: Callable[[Cell, Data], Any],
-        X: Data,
-        row_shape: tuple[int, ...],
-        dtype: Any = np.float64,
-    ) -> Any:
-        """``function(cell, its samples)`` for each cell, put back in the order of X."""
-        results = np.empty((X.shape[0], *row_shape), dtype)
-        groups = group_by_cell(np.arange(X.shape[0]), self.tree.locate(X))
-        tasks = [
-            (self.cells[number], rows[start : start + _SAMPLES_PER_TASK])
-            for number, rows in groups.items()
-            for start in range(0, len(rows), _SAMPLES_PER_TASK)
-        ]
-
-        def run(task: tuple[Cell, Indices]) -> None:
-            cell, rows = task
-            results[rows] = function(cell, as_float64(X[rows]))
-
-        parallel_map(run, tasks, self.at_once)
-        return results
-
-    def _values(self, cell: Cell, X: Data) -> Floats:
-        assert cell.model is not None
-        return cell.model.evaluate(X, self.cache_bytes, lambda values: values)
 
     def _binary_values(self, cell: Cell, X: Data) -> Floats:
         if cell.model is not None:

@@ -32,7 +32,7 @@ from .._runtime.dask_collections import (
 )
 from .._runtime.memory import MEGABYTE
 from .._runtime.threads import ThreadSettings, thread_pool
-from .blocks import NUMERIC, Block, Census
+from .blocks import NUMERIC, Block, Census, RegressionBlock
 from .cell_fit import CellJob, CellOutcome, fit_cell
 from .tree import group_by_cell
 
@@ -49,12 +49,12 @@ _OTHER_ROWS = (
 class OnDask:
     """Each method reads the collection again. A block must keep its rows, but not their order."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(self, kind: type[Block], X: Any, y: Any, sample_weight: Any) -> None:
         lengths, parts = _align(X, y, sample_weight)
         self.n_rows = sum(lengths)
         starts = (np.cumsum(lengths) - lengths).tolist()
         self._blocks = [
-            dask.delayed(_read_block)(*part, start, length)
+            dask.delayed(_read_block)(kind, *part, start, length)
             for part, start, length in zip(parts, starts, lengths, strict=True)
         ]
         #: For each block, the key of the sample that was drawn at each position.
@@ -116,21 +116,47 @@ class OnDask:
 
 def accuracy(predict: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any) -> float:
     """``predict`` takes one block of X."""
+    totals, shares = _measure_blocks(partial(_accuracy, predict), X, y, sample_weight).T
+    return float(np.average(shares, weights=totals))
+
+
+def r2(predict: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any) -> float:
+    """Constant targets score as they do in ``r2_score``."""
+    totals, errors, means, variances = _measure_blocks(
+        partial(_moments, predict), X, y, sample_weight
+    ).T
+    error, mean = np.average([errors, means], axis=1, weights=totals)
+    variance = np.average(variances + (means - mean) ** 2, weights=totals)
+    return float(1 - error / variance if variance else error == 0)
+
+
+def _accuracy(predict: Callable[[Any], Any], X: Any, y: Any, weights: Floats) -> list[float]:
+    return [accuracy_score(y, predict(X), sample_weight=weights)]
+
+
+def _moments(predict: Callable[[Any], Any], X: Any, y: Any, weights: Floats) -> list[float]:
+    y = RegressionBlock.read_y(y)
+    mean = np.average(y, weights=weights)
+    error, variance = np.average(np.square([y - predict(X), y - mean]), axis=1, weights=weights)
+    return [error, mean, variance]
+
+
+def _measure_blocks(
+    measure: Callable[..., list[float]], X: Any, y: Any, sample_weight: Any
+) -> Floats:
+    """A row for each block that has weight: that weight, and then ``measure(X, y, weights)``."""
     _, parts = _align(X, y, sample_weight)
-    right, total = np.sum(map_blocks(partial(_count_right, predict), parts), axis=0)
-    if not total:
+    if not (rows := list(filter(None, map_blocks(partial(_measure_block, measure), parts)))):
         raise ValueError("sample_weight is zero for every sample. Give at least one a weight.")
-    return float(right / total)
+    return np.array(rows)
 
 
-def _count_right(
-    predict: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any
-) -> tuple[float, float]:
+def _measure_block(
+    measure: Callable[..., list[float]], X: Any, y: Any, sample_weight: Any
+) -> list[float]:
     weights = read_weights(1 if sample_weight is None else sample_weight, X.shape[0])
     assert weights is not None
-    if not weights.any():
-        return 0.0, 0.0
-    return accuracy_score(y, predict(X), normalize=False, sample_weight=weights), weights.sum()
+    return [weights.sum(), *measure(X, y, weights)] if weights.any() else []
 
 
 def _align(X: Any, y: Any, sample_weight: Any) -> tuple[list[int], list[tuple[Any, Any, Any]]]:
@@ -148,10 +174,12 @@ def _align(X: Any, y: Any, sample_weight: Any) -> tuple[list[int], list[tuple[An
     return list(compress(lengths, lengths)), list(compress(parts, lengths))
 
 
-def _read_block(X: Any, y: Any, sample_weight: Any, start: int, length: int) -> Block:
+def _read_block(
+    kind: type[Block], X: Any, y: Any, sample_weight: Any, start: int, length: int
+) -> Block:
     if X.shape[0] != length:
         raise ValueError(_OTHER_ROWS)
-    return Block.read(check_array(X, input_name="X", **NUMERIC), y, sample_weight, start)
+    return kind.read(check_array(X, input_name="X", **NUMERIC), y, sample_weight, start)
 
 
 def _draw(block: Block, ranks: Indices, weightless_classes: Any) -> tuple[Block, dict[int, Any]]:

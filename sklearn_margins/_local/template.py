@@ -1,28 +1,32 @@
 """What each kind of estimator needs in order to be fitted in many cells."""
 
 import math
-from numbers import Integral, Real
-from typing import Any, Self
+from numbers import Integral
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.model_selection import PredefinedSplit, check_cv
 
 from .. import _parameters as rules
 from .._bayes_point.options import BayesPointOptions
 from .._bayes_point.prior import choose_kernel
-from .._core.data import TrainingSet, read_training_set
-from .._core.options import ClassifierOptions
+from .._core.data import read_training_set, read_weighted_samples
+from .._core.options import KernelOptions
 from .._estimators.bayes_point import BayesPointClassifier
 from .._estimators.kernel_machine import check_machine_parameters
 from .._estimators.perceptron import KernelPerceptronClassifier
 from .._estimators.svc import MaxMarginSVC
-from .._kernels import Kernel
-from .._runtime.arrays import Indices
+from .._estimators.svr import SVR, NuSVR
+from .._kernels import Kernel, with_gamma
+from .._runtime.arrays import Floats, Indices
 from .._runtime.memory import MEGABYTE, as_bytes, share_cache
 from .._runtime.notices import gathering_warnings
-from .._selection.grid import C_grid, gamma_grid
-from .._selection.svc_search import MaxMarginSVCCV, fixed_parameters
+from .._selection.search.adaptive import AUTO
+from .._selection.search.base import shared_machine
+from .._selection.search.grid import C_axis, gamma_grid
+from .._selection.svc_search import MaxMarginSVCCV
+from .._selection.svr_search import SVRCV
 from .._svm.classifier.folds import shuffled_ranks
 from .blocks import Block
 
@@ -41,9 +45,13 @@ class Template:
     #: Whether a few of a cell's samples can determine its model.
     may_be_stable = True
     gives_log_odds = False
+    #: The fewest setup samples that it needs in order to find its parameters.
+    n_to_search = 0
 
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
+    def __init__(self, estimator: Any, found: dict[str, Any] | None = None) -> None:
+        self.estimator, self.is_regression = estimator, is_regressor(estimator)
+        #: The parameters that a search has chosen for all the cells.
+        self._found = found or {}
 
     def plain(self) -> Any:
         """The kernel machine itself."""
@@ -54,7 +62,7 @@ class Template:
         check_machine_parameters(self.plain())
         if Kernel(self.estimator.kernel).is_precomputed:
             raise ValueError(
-                "LocalClassifier cuts the space of features into cells, so it cannot take a "
+                "Cells are cut in the space of features, so their estimator cannot have a "
                 "precomputed kernel. Pass the features, and the kernel by name or as a callable."
             )
 
@@ -72,38 +80,52 @@ class Template:
         share, at_once = share_cache(as_bytes(self.estimator.cache_size), ample, math.inf)
         return share / MEGABYTE, at_once
 
-    def for_cells(self, setup: Block, classes: Any, cache_size: float) -> Self:
+    def for_cells(
+        self, setup: Block, classes: Any, class_weight: Floats, cache_size: float, seed: int
+    ) -> "Template":
         """With gamma="scale" as the setup samples give it."""
         estimator = clone(self.estimator).set_params(cache_size=cache_size, verbose=False)
         if Kernel(estimator.kernel).uses_gamma:
             estimator.set_params(**self._fixed_gamma(setup, classes))
-        return type(self)(estimator)
+        return type(self)(estimator, self._found)
 
     def for_one_cell(self, y: Any, seed: int) -> tuple[Any, dict[str, Any]]:
         """An unfitted estimator and, if it stands in for a search, the parameters that it got."""
-        return clone(self.estimator).set_params(random_state=seed), {}
+        return _seeded(clone(self.estimator), seed), self._found
 
     @property
-    def shared_gamma(self) -> float | None:
+    def shared_gamma(self) -> Any:
         """None if each cell chooses its own."""
         if not Kernel(self.estimator.kernel).uses_gamma:
             return 0.0
         gamma = getattr(self.estimator, "gamma", None)
-        return float(gamma) if isinstance(gamma, Real) else None
+        if gamma is None or isinstance(gamma, str):
+            return None
+        return float(gamma) if np.ndim(gamma) == 0 else np.array(gamma, np.float64)
+
+    def feature_scales(self, setup: Block) -> Floats | None:
+        """With a gamma for each feature, the cuts should not spend themselves on useless ones."""
+        if np.ndim(gamma := self.shared_gamma) == 0:
+            return None
+        return with_gamma(Kernel(self.estimator.kernel), gamma, setup.X, None).feature_scales()
 
     def _fixed_gamma(self, setup: Block, classes: Any) -> dict[str, Any]:
         return {"gamma": self._resolve(self.estimator.gamma, setup, classes)}
 
     def _resolve(self, gamma: Any, setup: Block, classes: Any) -> Any:
-        if gamma not in ("scale", "auto"):
+        if not (isinstance(gamma, str) and gamma in ("scale", "auto")):
             return gamma
-        plain = clone(self.plain()).set_params(gamma=gamma, class_weight=None)
-        options = ClassifierOptions.of(plain)
-        data = read_training_set(plain, options, *setup[:3], stream_classes=np.asarray(classes))
-        return self._kernel(plain, data).gamma
+        return self._kernel(clone(self.plain()).set_params(gamma=gamma), setup, classes).gamma
 
-    def _kernel(self, plain: Any, data: TrainingSet) -> Kernel:
-        return data.resolve(ClassifierOptions.of(plain).unresolved_kernel, plain.gamma)
+    def _kernel(self, plain: Any, setup: Block, classes: Any) -> Kernel:
+        options = KernelOptions.of(plain, fit_intercept=True)
+        data = read_weighted_samples(plain, options, *setup[:3])
+        return data.resolve(options.unresolved_kernel, options.gamma)
+
+
+class _NuTemplate(Template):
+    #: Its fit depends on the number of its samples, which in a cell is random.
+    may_be_stable = False
 
 
 class _BayesPointTemplate(Template):
@@ -112,16 +134,20 @@ class _BayesPointTemplate(Template):
     may_be_stable = False
     gives_log_odds = True
 
-    def for_cells(self, setup: Block, classes: Any, cache_size: float) -> Self:
-        template = super().for_cells(setup, classes, cache_size)
+    def for_cells(
+        self, setup: Block, classes: Any, class_weight: Floats, cache_size: float, seed: int
+    ) -> Template:
+        template = super().for_cells(setup, classes, class_weight, cache_size, seed)
         if self.estimator.solver == "auto" and not self.estimator.label_noise:
             # With many classes, "auto" would take cores, whose matrices every cell must store.
             template.estimator.set_params(solver="ep")
         return template
 
-    def _kernel(self, plain: Any, data: TrainingSet) -> Kernel:
+    def _kernel(self, plain: Any, setup: Block, classes: Any) -> Kernel:
         """Its "scale" leaves out outlying samples."""
-        return choose_kernel(BayesPointOptions.of(plain), data, None, 1)
+        options = BayesPointOptions.of(plain, class_weight=None)
+        data = read_training_set(plain, options, *setup[:3], stream_classes=np.asarray(classes))
+        return choose_kernel(options, data, None, 1)
 
 
 class _SearchTemplate(Template):
@@ -132,12 +158,12 @@ class _SearchTemplate(Template):
 
     def plain(self) -> Any:
         """One with the parameters that all the candidates share."""
-        return MaxMarginSVC(**fixed_parameters(self.estimator))
+        return shared_machine(self.estimator)
 
     def check(self) -> None:
         super().check()
         if not self.estimator.refit:
-            raise ValueError("LocalClassifier needs a model from each search. Remove refit=False.")
+            raise ValueError("The cells need a model from each search. Remove refit=False.")
 
     def check_can_be_cut(self) -> None:
         cv = self.estimator.cv
@@ -152,34 +178,78 @@ class _SearchTemplate(Template):
 
     def for_one_cell(self, y: Any, seed: int) -> tuple[Any, dict[str, Any]]:
         search, _ = super().for_one_cell(y, seed)
-        if folds := _usable_folds(search.cv, y, seed):
+        labels = np.arange(len(y)) % 2 if self.is_regression else y
+        if folds := _usable_folds(search.cv, labels, seed):
             return search.set_params(cv=folds), {}
-        params = {"C": _middle(C_grid(search.Cs))}
+        params = {"C": _middle(C_axis(type(search).__name__, search.Cs).grid)}
         if not isinstance(search.gammas, Integral):  # It is one only if the kernel has no gamma.
             params["gamma"] = _middle(search.gammas)
-        return self.plain().set_params(random_state=seed, **params), params
+        return _seeded(self.plain().set_params(**params), seed), params
 
     def _fixed_gamma(self, setup: Block, classes: Any) -> dict[str, Any]:
-        gammas = gamma_grid(self.estimator.gammas, lambda: self._resolve("scale", setup, classes))
+        owner, given = type(self.estimator).__name__, self.estimator.gammas
+        gammas = gamma_grid(owner, given, lambda: self._resolve("scale", setup, classes))
         return {"gammas": [self._resolve(gamma, setup, classes) for gamma in gammas]}
 
 
-_TEMPLATES: dict[type, type[Template]] = {
+class _AdaptiveTemplate(_SearchTemplate):
+    """kernel="auto" searches once, among the setup samples, which no bound counts."""
+
+    bytes_per_entry = Template.bytes_per_entry
+    n_to_search = 5000
+
+    def for_cells(
+        self, setup: Block, classes: Any, class_weight: Floats, cache_size: float, seed: int
+    ) -> Template:
+        some = setup.take(np.random.default_rng(seed).permutation(len(setup.y))[: self.n_to_search])
+        search, found = self.for_one_cell(some.y, seed)
+        if not found:
+            is_seen = np.isin(classes, some.labels)
+            weigh_classes(search, classes[is_seen], class_weight[is_seen])
+            found = search.fit(*some[:3]).best_params_
+        template = Template(self.plain().set_params(**found), found)
+        return template.for_cells(setup, classes, class_weight, cache_size, seed)
+
+
+_CLASSIFIERS: dict[type, type[Template]] = {
     MaxMarginSVC: Template,
     KernelPerceptronClassifier: Template,
     BayesPointClassifier: _BayesPointTemplate,
     MaxMarginSVCCV: _SearchTemplate,
 }
-ESTIMATOR = rules.NONE | rules.instance_of(
-    tuple(_TEMPLATES),
+_REGRESSORS: dict[type, type[Template]] = {
+    SVR: Template,
+    NuSVR: _NuTemplate,
+    SVRCV: _SearchTemplate,
+}
+CLASSIFIER = rules.NONE | rules.instance_of(
+    tuple(_CLASSIFIERS),
     "a MaxMarginSVC, MaxMarginSVCCV, KernelPerceptronClassifier or BayesPointClassifier (put any "
     "other step before the LocalClassifier, in a Pipeline)",
+)
+REGRESSOR = rules.NONE | rules.instance_of(
+    tuple(_REGRESSORS),
+    "this package's svm.SVR, svm.NuSVR or SVRCV (put any other step before the LocalRegressor, in "
+    "a Pipeline)",
 )
 
 
 def template_of(estimator: Any) -> Template:
-    return next(_TEMPLATES[kind] for kind in type(estimator).__mro__ if kind in _TEMPLATES)(
-        estimator
+    known = _CLASSIFIERS | _REGRESSORS
+    kind = next(known[kind] for kind in type(estimator).__mro__ if kind in known)
+    is_adaptive = kind is _SearchTemplate and estimator.kernel == AUTO
+    return _AdaptiveTemplate(estimator) if is_adaptive else kind(estimator)
+
+
+def weigh_classes(estimator: Any, classes: Any, weights: Floats) -> None:
+    """Give a classifier of some of the samples the class weights that all of them have."""
+    if getattr(estimator, "class_weight", None) is not None:
+        estimator.set_params(class_weight=dict(zip(classes, weights, strict=True)))
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    return (
+        estimator.set_params(random_state=seed) if hasattr(estimator, "random_state") else estimator
     )
 
 
@@ -187,7 +257,7 @@ def _usable_folds(cv: Any, y: Any, seed: int) -> list[tuple[Indices, Indices]]:
     """There are none if the cell has too few samples of a second class to choose by."""
     cv = _DEFAULT_FOLDS if cv is None else cv
     n_folds = int(cv) if isinstance(cv, Integral) else cv.get_n_splits(y)
-    if np.sort(np.unique(y, return_counts=True)[1])[-2] < n_folds:
+    if np.count_nonzero(np.unique(y, return_counts=True)[1] >= n_folds) < 2:
         return []
     if isinstance(cv, Integral):
         return _stratified_folds(y, n_folds, seed)
@@ -199,8 +269,8 @@ def _usable_folds(cv: Any, y: Any, seed: int) -> list[tuple[Indices, Indices]]:
     return [(train, test) for train, test in folds if len(np.unique(y[train])) > 1]
 
 
-def _middle(values: Any) -> float:
-    return sorted(values)[len(values) // 2]
+def _middle(values: Any) -> Any:
+    return sorted(values, key=np.sum)[len(values) // 2]
 
 
 def _stratified_folds(y: Any, n_folds: int, seed: int) -> list[tuple[Indices, Indices]]:

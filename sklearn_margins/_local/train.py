@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.compression import BALANCED, count_learners
-from .._core.data import check_classes_have_weight, class_weights
+from .._core.data import NO_WEIGHT, check_classes_have_weight, class_weights
 from .._core.evidence import WEIGHTED, Evidence, Fit, Provenance
 from .._core.margins import Margins
 from .._core.multiclass import Scheme
@@ -19,10 +19,10 @@ from .._runtime.arrays import Floats, Indices
 from .._runtime.memory import as_bytes
 from .._runtime.notices import Notice, warn
 from .._runtime.progress import Progress
-from .blocks import OWNER, Block, Census
+from .blocks import Block, Census
 from .cell_fit import CellJob, CellOutcome, cell_of
 from .compression import CellProof, CellsCompression
-from .model import Cell, FittedCells
+from .model import Cell, FittedCells, FittedTubes
 from .template import Template
 from .tree import CellTree, grow_tree
 
@@ -59,6 +59,8 @@ class TrainingSamples(Protocol):
 
 @dataclass(frozen=True)
 class LocalOptions:
+    #: What a progress bar calls the fit.
+    title: str
     template: Template
     cell_size: int
     overlap: float
@@ -88,17 +90,20 @@ def train(samples: TrainingSamples, options: LocalOptions) -> Fit:
 def _fit_whole(options: LocalOptions, block: Block) -> Fit:
     """Samples that make no more than one cell get the estimator's own fit."""
     estimator = clone(options.template.estimator).set_params(verbose=options.verbose)
-    if estimator.random_state is None:
+    if getattr(estimator, "random_state", 0) is None:
         estimator.set_params(random_state=options.cell_seed)
     with using_setup(estimator, options.setup):
         estimator.fit(block.X, block.y, block.weights)
     inner = getattr(estimator, "best_estimator_", estimator)
-    n_classes = len(inner.classes_)
-    cells = [cell_of(inner, np.arange(n_classes), len(block.y))]
+    classes = getattr(inner, "classes_", np.zeros(1))
+    cells = [cell_of(inner, np.arange(len(classes)), len(block.y))]
     tree = CellTree.single_cell(block.X.shape[1])
-    model = _combine(options.template, tree, cells, n_classes, estimator.cache_size, 1)
-    params = [getattr(estimator, "best_params_", {})]
-    attributes = _attributes(model, inner.classes_, inner.class_weight_, inner.gamma_, params)
+    model = _combine(options.template, tree, cells, len(classes), estimator.cache_size, 1)
+    params, class_weight = (
+        [getattr(estimator, "best_params_", {})],
+        getattr(inner, "class_weight_", None),
+    )
+    attributes = _attributes(model, classes, class_weight, inner.gamma_, params)
     # Certificates look past this evidence, at the estimator's.
     return Fit(model, Evidence(Provenance()), attributes | {"estimator_": estimator})
 
@@ -114,21 +119,27 @@ def _fit_cells(options: LocalOptions, samples: TrainingSamples) -> Fit:
     options.template.check_can_be_cut()
     population = _add_up(samples.censuses())
     classes = population.classes
-    class_weight = class_weights(estimator.class_weight, classes, population.totals)
+    asked_weights = getattr(estimator, "class_weight", None)
+    class_weight = class_weights(asked_weights, classes, population.totals)
     has_weight = class_weight > 0
     counts = population.counts * has_weight
-    check_classes_have_weight(len(classes), int(np.count_nonzero(counts.sum(axis=0))))
+    if not options.template.is_regression:
+        check_classes_have_weight(len(classes), int(np.count_nonzero(counts.sum(axis=0))))
+    elif not counts.any():
+        raise ValueError(NO_WEIGHT)
 
     n_usable = int(counts.sum())
     ranks = _draw_ranks(options, n_usable, samples.n_rows, random)
     setup = samples.draw(_by_block(ranks, counts.sum(axis=1)), classes[~has_weight])
-    tree = grow_tree(setup.X, n_usable / options.cell_size, options.overlap, random)
-
     usual_size = options.cell_size * (1 + options.overlap)
     cache_size, at_once = options.template.cache_share(usual_size)
-    template = options.template.for_cells(setup, classes, cache_size)
+    template = options.template.for_cells(
+        setup, classes, class_weight, cache_size, options.cell_seed
+    )
+    n_cells, scales = n_usable / options.cell_size, template.feature_scales(setup)
+    tree = grow_tree(setup.X, n_cells, options.overlap, random, scales)
     job = CellJob(tree, template, classes, class_weight, _CROWDING * usual_size, options.cell_seed)
-    with Progress(OWNER, tree.n_cells, options.verbose) as progress:
+    with Progress(options.title, tree.n_cells, options.verbose) as progress:
         outcomes = samples.fit_cells(job, at_once, progress.report)
     outcomes.sort(key=lambda outcome: outcome.number)
     if len(outcomes) < tree.n_cells:
@@ -144,7 +155,7 @@ def _fit_cells(options: LocalOptions, samples: TrainingSamples) -> Fit:
         n_given=samples.n_rows,
         classes=classes,
         caveats=(*options.setup.caveats, *caveats),
-        is_balanced=estimator.class_weight == "balanced",
+        is_balanced=asked_weights == "balanced",
         signatures=signatures,
         signature_gap=gap,
         setup_rows=setup_rows,
@@ -180,16 +191,17 @@ def _evidence(
 
 
 def _attributes(
-    model: FittedCells, classes: Any, class_weight: Floats, gamma: float | None, params: list[Any]
+    model: FittedCells | FittedTubes, classes: Any, class_weight: Any, gamma: Any, params: list[Any]
 ) -> dict[str, Any]:
-    return {
-        "classes_": classes.copy(),
-        "class_weight_": class_weight.copy(),
+    attributes = {
         "gamma_": gamma,
         "cell_params_": params,
         "cell_sizes_": np.array([cell.n_samples for cell in model.cells]),
         "n_cells_": len(model.cells),
     }
+    if isinstance(model, FittedTubes):
+        return attributes
+    return attributes | {"classes_": classes.copy(), "class_weight_": class_weight.copy()}
 
 
 def _add_up(censuses: list[Census]) -> _Population:
@@ -211,7 +223,9 @@ def _draw_ranks(
     They are drawn with replacement, which takes no memory for the samples that are not drawn.
     """
     wanted = max(_SETUP_PER_CELL * n_usable / options.cell_size, _FEWEST_SETUP)
-    n_draws = int(min(wanted, _LARGEST_SETUP_SHARE * n_usable)) + 1
+    n_draws = (
+        int(max(min(wanted, _LARGEST_SETUP_SHARE * n_usable), options.template.n_to_search)) + 1
+    )
     # A BoundedPipeline has set samples aside already. Zero weights void its bounds in any case.
     if len(options.setup.rows) and n_usable == n_rows:
         return np.sort(random.permutation(options.setup.rows)[:n_draws])
@@ -231,8 +245,10 @@ def _combine(
     n_classes: int,
     cache: float,
     at_once: int,
-) -> FittedCells:
+) -> FittedCells | FittedTubes:
     estimator = template.estimator
+    if template.is_regression:
+        return FittedTubes(tree=tree, cells=cells, cache_bytes=as_bytes(cache), at_once=at_once)
     return FittedCells(
         tree=tree,
         cells=cells,

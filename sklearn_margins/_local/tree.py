@@ -41,7 +41,7 @@ class CellTree(NamedTuple):
     contents: Indices
     #: For each node, the distance below which a sample is lent to it.
     reaches: Floats
-    #: For each cut, a unit vector and the level along it.
+    #: For each cut, a direction and the level along it.
     directions: Floats
     levels: Floats
 
@@ -88,13 +88,21 @@ class _Node(NamedTuple):
     reach: float
 
 
-def grow_tree(X: Data, n_cells: float, overlap: float, random: np.random.Generator) -> CellTree:
+def grow_tree(
+    X: Data,
+    n_cells: float,
+    overlap: float,
+    random: np.random.Generator,
+    scales: Floats | None = None,
+) -> CellTree:
     """About ``n_cells`` cells, from the setup samples X. Each borrows ``overlap`` times its own.
 
     Half of the samples steer the cuts, and the other half place them. Along a direction that was
     fitted to them, wide samples spread far more than new ones would, and so misjudge the reach.
+    Spreads and distances are those of the features times their ``scales``, unless they are folded.
     """
     X = _fold(X) if sp.issparse(X) else np.asarray(X, np.float64)
+    scales = scales if scales is not None and len(scales) == X.shape[1] else np.ones(X.shape[1])
     order = random.permutation(X.shape[0])
     n_steering = len(order) // 2
     steering, counting = X[order[:n_steering]], X[order[n_steering:]]
@@ -110,7 +118,9 @@ def grow_tree(X: Data, n_cells: float, overlap: float, random: np.random.Generat
         level, n_parts = None, round(len(node.counting) / per_cell)
         if n_parts > 1:
             own = counting[node.counting]
-            direction = _leading_direction(steering[node.steering], ~_drowning_columns(own), random)
+            direction = _leading_direction(
+                steering[node.steering], scales * ~_drowning_columns(own), random
+            )
             heights = _heights(own, direction)
             level = _choose_level(heights, n_parts // 2 / n_parts)
         if level is None:
@@ -146,19 +156,19 @@ def _drowning_columns(X: Data) -> Mask:
     return (low == high) & (np.abs(high) / _DROWNING > (high / 2 - low / 2).max())
 
 
-def _leading_direction(X: Data, is_used: Mask, random: np.random.Generator) -> Floats:
-    """It is zero in the columns that are not used."""
-    direction = start = _unit(random.normal(size=X.shape[1]) * is_used)
+def _leading_direction(X: Data, scales: Floats, random: np.random.Generator) -> Floats:
+    """That of the scaled features, as factors on X. It is zero where the scale is."""
+    direction = start = _unit(random.normal(size=X.shape[1]) * (scales > 0))
     X = X[:_MOST_SAMPLES_FOR_DIRECTION]
     if X.shape[0] < 2:
-        return start
+        return start * scales
     # Sparse samples are not centred, so their heights are. Scaling keeps the products in range.
-    X = X.multiply(is_used).tocsr() if sp.issparse(X) else (X - X[0]) * is_used
+    X = X.multiply(scales).tocsr() if sp.issparse(X) else (X - X[0]) * scales
     X = X / (np.abs(X.data if sp.issparse(X) else X).max(initial=0.0) or 1.0)
     for _ in range(_POWER_STEPS):
         heights = X @ direction
         direction = _unit(X.T @ (heights - heights.mean()))
-    return _unit(direction + _RANDOM_SHARE * start)
+    return _unit(direction + _RANDOM_SHARE * start) * scales
 
 
 def _unit(vector: Floats) -> Floats:

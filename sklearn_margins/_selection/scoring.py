@@ -16,9 +16,9 @@ ONLY_SCORE = "score"
 
 
 def read_scoring(scoring: Any) -> dict[str, Any]:
-    """The scorers by name. None means accuracy."""
+    """The scorers by name."""
     if not names_several(scoring):
-        scoring = {ONLY_SCORE: "accuracy" if scoring is None else scoring}
+        scoring = {ONLY_SCORE: scoring}
     elif not isinstance(scoring, Mapping):
         scoring = {name: name for name in scoring}
     return {

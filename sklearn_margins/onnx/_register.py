@@ -23,10 +23,12 @@ from .._estimators.bayes_point import BayesPointClassifier
 from .._estimators.perceptron import KernelPerceptronClassifier
 from .._estimators.svc import MaxMarginSVC
 from .._local.classifier import LocalClassifier
+from .._local.regressor import LocalRegressor
 from .._selection.bound_search import BoundSearch
 from .._selection.bounded_pipeline import BoundedPipeline
 from .._selection.certified.classifier import CertifiedClassifier, threshold_of
 from .._selection.svc_search import MaxMarginSVCCV
+from .._selection.svr_search import SVRCV
 from . import _converters as converters
 from ._converters import Adapter, Classifier, OneVsRest
 
@@ -34,6 +36,7 @@ _CLASSIFIERS = MaxMarginSVC, svm.SVC, svm.NuSVC, KernelPerceptronClassifier, Bay
 # skl2onnx knows GridSearchCV, but none of scikit-learn's other searches.
 _SEARCHES = (
     MaxMarginSVCCV,
+    SVRCV,
     BoundSearch,
     RandomizedSearchCV,
     HalvingGridSearchCV,
@@ -63,6 +66,7 @@ def register_converters() -> None:
         BoundedPipeline: _parse_bounded_pipeline,
         CertifiedClassifier: _parse_certified,
         LocalClassifier: _parse_local,
+        LocalRegressor: _parse_local,
     }
     for wrapper, parser in parsers.items():
         _register(wrapper, _refuse_shape, _refuse, options="passthrough", parser=parser)
@@ -179,8 +183,8 @@ def _take_columns(scope: Any, given: Any, columns: Any) -> list[Any]:
 
 def _parse_local(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     raise ValueError(
-        "A LocalClassifier has no ONNX form, since each sample needs the model of its own cell. "
-        "Deploy it as a pickle, or convert an exact model."
+        f"A {type(model).__name__} has no ONNX form, since each sample needs the model of its own "
+        "cell. Deploy it as a pickle, or convert an exact model."
     )
 
 

@@ -1,6 +1,7 @@
 """From training samples to a fitted regression or one-class SVM."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -51,13 +52,49 @@ class FittedTube(FittedModel):
 
 def train(data: WeightedSamples, options: RegionOptions) -> Fit:
     """A regression if the data have targets, and otherwise the one-class SVM."""
-    kernel, y = data.resolve(options.unresolved_kernel, options.gamma), data.targets
+    kernel = data.resolve(options.unresolved_kernel, options.gamma)
     # For one class, the origin is what f separates from.
-    matrix = KernelMatrix(kernel, data.X, options.cache_bytes, may_centre=y is not None)
-    diagonal = matrix.diagonal()
+    matrix = KernelMatrix(kernel, data.X, options.cache_bytes, may_centre=data.targets is not None)
+    return _train(data, options, matrix)
+
+
+def train_path(
+    data: WeightedSamples,
+    options: RegionOptions,
+    matrix: KernelMatrix,
+    Cs: Sequence[float],
+    for_bounds: bool,
+) -> Iterator[Fit]:
+    """An ε-regression for each of these rising values of C. Each starts from the one before."""
+    coefficients = None
+    import os
+
+    for n, C in enumerate(Cs):
+        if coefficients is not None and os.environ.get("WARM") == "scale":
+            coefficients *= C / Cs[n - 1]
+        if os.environ.get("WARM") == "no":
+            coefficients = None
+        fit = _train(data, replace(options, C=C), matrix, for_bounds, coefficients)
+        if options.max_iter == -1:  # Where a limit stops a fit depends on where it started.
+            coefficients = np.zeros(data.n_given)
+            coefficients[fit.model.support] = fit.model.dense_dual_coef[0]
+            coefficients = coefficients[data.rows]
+        yield fit
+
+
+def _train(
+    data: WeightedSamples,
+    options: RegionOptions,
+    matrix: KernelMatrix,
+    for_bounds: bool = True,
+    start: Floats | None = None,
+) -> Fit:
+    kernel, y, diagonal = matrix.kernel, data.targets, matrix.diagonal()
     typical_value = typical_size(diagonal)
     formulation = _formulate(data, options, typical_value)
-    solution, region, is_convex = _solve(matrix, formulation, options, typical_value)
+    if start is not None:
+        formulation = formulation.starting_from(start)
+    solution, region, is_convex = _solve(matrix, formulation, options, typical_value, for_bounds)
 
     if y is None:
         region = region._replace(intercept=region.intercept + region.widening)
@@ -104,7 +141,11 @@ def _formulate(data: WeightedSamples, options: RegionOptions, typical_value: flo
 
 
 def _solve(
-    matrix: KernelMatrix, formulation: Formulation, options: RegionOptions, typical_value: float
+    matrix: KernelMatrix,
+    formulation: Formulation,
+    options: RegionOptions,
+    typical_value: float,
+    for_bounds: bool,
 ) -> tuple[DualSolution, Region, bool]:
     """The solver's result, its region, which is proved if it can be, and whether it can."""
     tol, n_copies = float(options.tol) * formulation.tol_factor, formulation.n_copies
@@ -130,7 +171,9 @@ def _solve(
             is_convex = looks_definite(matrix.grams.float64, np.flatnonzero(region.coefficients))
         # A kernel of finite dimension may leave f flat, which only the proof notices.
         may_skip = solution.status is Status.CONVERGED and not matrix.kernel.dimension(1)
-        if may_skip and is_proof_too_dear(formulation.problem, solution, options.tol):
+        if not for_bounds or (
+            may_skip and is_proof_too_dear(formulation.problem, solution, options.tol)
+        ):
             region = region._replace(why_unproved=PROOF_SKIPPED)
         elif is_convex:
             region = prove_region(formulation, solution, matrix)

@@ -1,29 +1,28 @@
-"""One fold and one gamma of ``MaxMarginSVCCV``: its values of C are fitted and scored together."""
+"""A trial of ``MaxMarginSVCCV``: its values of C are fitted and scored together."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from .._core.assembly import Assembly
-from .._core.data import read_training_set
-from .._core.evidence import Caveat, Evidence, Fit
-from .._core.setup import Setup, using_setup
-from .._estimators.svc import MaxMarginSVC
-from .._kernels import Gram, Kernel, Points, RowWeights, share_of_delta
-from .._runtime.arrays import Data, Floats, Indices, spans, take_rows
-from .._runtime.memory import MEGABYTE
-from .._runtime.notices import gathering_warnings, warn
-from .._svm.classifier.solutions import Solutions
-from .._svm.classifier.train import Training, train
-from .._svm.options import SvcOptions
-from .._svm.solver import Accuracy, KernelMatrix
-from .learner import cut_params
-from .scoring import apply_scorers
+from ..._core.assembly import Assembly
+from ..._core.data import read_training_set
+from ..._core.evidence import Fit
+from ..._core.model import FittedModel
+from ..._core.setup import using_setup
+from ..._estimators.svc import MaxMarginSVC
+from ..._kernels import Gram, RowWeights
+from ..._runtime.arrays import Data, Floats, Indices, spans
+from ..._runtime.memory import MEGABYTE
+from ..._runtime.notices import gathering_warnings
+from ..._svm.classifier.solutions import Solutions
+from ..._svm.classifier.train import Training, train
+from ..._svm.options import SvcOptions
+from ..._svm.solver import Accuracy
+from .trials import Outcome, Search, Trial, pass_on
 
 # A shortcut may move decision values by this share of their spread. Any more could reorder them.
 _HARMLESS_SHARE = 0.03
@@ -39,6 +38,10 @@ class _HeldOutValues(NamedTuple):
     values: Floats  #: samples × problems
 
 
+class _NotCalibratedError(Exception):
+    """Nothing public says whether a scorer needs probabilities, until it asks for them."""
+
+
 class FoldModel(MaxMarginSVC):
     """What a scorer is given. It may already know its decision values on the held-out samples."""
 
@@ -49,11 +52,9 @@ class FoldModel(MaxMarginSVC):
         self.C, self._held_out = np.ravel(self.C_)[0], held_out
 
     def predict_proba(self, X: Data) -> Floats:
-        raise ValueError(
-            "MaxMarginSVCCV cannot score probabilities, since its candidates are not calibrated. "
-            "Use a score of labels or decision values, such as 'accuracy' or 'roc_auc', or "
-            "GridSearchCV(MaxMarginSVC(probability=True), ...)."
-        )
+        if not self._model.has_probabilities:
+            raise _NotCalibratedError
+        return super().predict_proba(X)
 
     def _winners(self, X: Data, break_ties: bool = False) -> Indices:
         if self._held_out is None or X is not self._held_out.X:
@@ -66,83 +67,28 @@ class FoldModel(MaxMarginSVC):
         return reduce(self._held_out.values.copy())
 
 
-class Trial(NamedTuple):
-    """One fold with one gamma."""
-
-    train: Indices
-    test: Indices
-    gamma: float | str
-
-
-@dataclass(frozen=True)
-class Search:
-    """What all the trials share."""
-
-    X: Data
-    y: Any
-    sample_weight: Floats | None
-    params: dict[str, Any]
-    Cs: list[float]  #: rising
-    scorers: dict[str, Any]
-    score_params: dict[str, dict[str, Any]]  #: each scorer's keywords, for all the samples
-    checked: bool  #: whether a scorer may look at more than predictions
-    caveats: tuple[Caveat, ...]  #: what the folds say of the samples
-    #: Whether the gammas were read from samples that the bounds count.
-    has_read_gammas: bool
-    #: The matrix of all the samples or, if that depends on gamma, the points to make it from.
-    shared: KernelMatrix | Points
-    cache_bytes: float
-    setup: Setup
-
-    def matrix(self, kernel: Kernel) -> KernelMatrix:
-        if isinstance(self.shared, KernelMatrix):
-            return self.shared
-        return KernelMatrix(kernel, self.X, points=self.shared)
-
-    def rows(self, rows: Indices, train: Indices) -> tuple[Data, Any, Floats | None]:
-        is_precomputed = Kernel(self.params["kernel"]).is_precomputed
-        X = self.X[np.ix_(rows, train)] if is_precomputed else take_rows(self.X, rows)
-        return X, self.y[rows], None if self.sample_weight is None else self.sample_weight[rows]
-
-    def marked(self, gamma: float, evidence: Evidence) -> Evidence:
-        """A candidate's evidence, with what the search does to its bounds."""
-        if self.has_read_gammas:
-            evidence = evidence.with_provenance(gamma_share=share_of_delta(gamma, self.X.shape[1]))
-        return evidence.with_caveats(*self.caveats)
-
-    def score_params_of(self, rows: Indices) -> dict[str, dict[str, Any]]:
-        return {
-            name: cut_params(params, rows, len(self.y))
-            for name, params in self.score_params.items()
-        }
-
-
-def score_trial(search: Search, trial: Trial) -> list[dict[str, float]]:
-    """The scores for each C."""
-    fold = _Fold(search, trial)
-    paths = spans(len(search.Cs), fold.longest_path)
-    return [score for path in paths for score in fold.score(search.Cs[path])]
-
-
-class _Fold:
+class ClassifierFold:
     """Fits and scores candidates along paths of C, each as long as the trial's cache allows."""
 
     def __init__(self, search: Search, trial: Trial) -> None:
         self.search, self.trial = search, trial
-        self.model = FoldModel(gamma=trial.gamma, **search.params)
+        self.model = FoldModel(**search.params | trial.params)
         self.options = options = SvcOptions.of(self.model)
         with using_setup(self.model, search.setup.among(trial.train)):
             data = read_training_set(self.model, options, *search.rows(trial.train, trial.train))
-        assembly = Assembly.split(options, data, options.multi_class)
-        kernel, self.scheme = data.resolve(options.unresolved_kernel, trial.gamma), assembly.scheme
+        self.data, assembly = data, Assembly.split(options, data, options.multi_class)
+        kernel, self.scheme = (
+            data.resolve(options.unresolved_kernel, options.gamma),
+            assembly.scheme,
+        )
         self.everyone, self.used = search.matrix(kernel), trial.train[data.rows]
         self.training = Training(
             assembly,
             replace(options, cache_size=search.cache_bytes / MEGABYTE),
             self.everyone.restrict(self.used, data.X),
         )
-        self.X_test, self.y_test, _ = search.rows(trial.test, trial.train)
-        self.score_params = search.score_params_of(trial.test)
+        self.X_test = search.rows(trial.test, trial.train)[0]
+        self.scores_of = search.scoring_of(trial, self.X_test)
 
         # A linear model's w is cheaper, and more exact, than its expansion. With many classes
         # the held-out values may be too many to hold, and a model then predicts in chunks.
@@ -156,7 +102,21 @@ class _Fold:
             else search.cache_bytes // each
         )
 
-    def score(self, Cs: list[float]) -> list[dict[str, float]]:
+    def outcome(self) -> Outcome:
+        Cs, search = self.trial.Cs, self.search
+        try:
+            paths = [self._score_path(Cs[path]) for path in spans(len(Cs), self.longest_path)]
+        except _NotCalibratedError:
+            calibrating = replace(search, params=search.params | {"probability": True})
+            return ClassifierFold(calibrating, self.trial).outcome()
+        return Outcome([scores for path in paths for scores in path], search.params["probability"])
+
+    def last_model(self) -> FittedModel:
+        training = replace(self.training, options=replace(self.training.options, probability=False))
+        (solutions,) = training.solve(self.trial.Cs[-1:], accuracy=Accuracy.ESTIMATED)
+        return training.finish(solutions, for_bounds=False).model
+
+    def _score_path(self, Cs: list[float]) -> list[dict[str, float]]:
         # Where a limit stops a fit depends on where it started, so a path of fits will not do.
         if self.options.max_iter != -1:
             return [self._score(C, None, None) for C in Cs]
@@ -171,20 +131,16 @@ class _Fold:
         """``values`` are problems × held-out samples, without the intercepts, if they are known."""
         with gathering_warnings() as notices:
             if solutions is None or self._depends_on_path(solutions):
-                fit, values = train(self.training.assembly.data, replace(self.options, C=C)), None
+                fit, values = train(self.data, replace(self.options, C=C)), None
             else:
                 fit = self.training.finish(solutions, for_bounds=self.search.checked)
-        for message, category in notices:
-            warn(
-                f"In the search: {message}" if category is ConvergenceWarning else message, category
-            )
+        pass_on(notices)
         held_out = None
         if values is not None:
             held_out = _HeldOutValues(self.X_test, values.T + fit.model.intercepts)
-        evidence = self.search.marked(fit.model.kernel.gamma, fit.evidence)
+        evidence = self.search.marked(fit.model.kernel, fit.evidence)
         self.model.become(fit._replace(evidence=evidence), held_out)
-        scorers = self.search.scorers
-        return apply_scorers(scorers, self.model, self.X_test, self.y_test, self.score_params)
+        return self.scores_of(self.model)
 
     def _depends_on_path(self, solutions: Solutions) -> bool:
         """If f is so flat that tol leaves it open, only a plain fit matches ``GridSearchCV``."""
@@ -223,7 +179,7 @@ class _Fold:
     @cached_property
     def _numbers(self) -> Indices:
         """The problem that each slot of the tables stands for."""
-        return self.scheme.problem_numbers(self.training.assembly.data.labels)
+        return self.scheme.problem_numbers(self.data.labels)
 
 
 def _harmless_error(solutions: Solutions) -> float:

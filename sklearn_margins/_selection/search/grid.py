@@ -1,0 +1,103 @@
+"""The values that a search may give each parameter, and the search that tries them all."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import _parameters as rules
+from ..._estimators.kernel_machine import GAMMA
+from ..._runtime.arrays import Floats
+from ..._runtime.progress import Progress
+from ..._svm.options import PENALTY
+from .scoreboard import Candidate, Results, Scoreboard, Splits
+from .trials import Search
+
+_SMALLEST_C, _USUAL_EPSILON = 0.1, 0.1
+#: Each value that an adaptive search may try is this many times the last.
+STEP = 4.0
+
+
+class Axis(NamedTuple):
+    """The values of one parameter."""
+
+    #: Those of a grid, in the user's order.
+    grid: list[Any]
+    #: Those among which an adaptive search moves, rising, and the one that it starts from.
+    ladder: list[float]
+    start: float
+
+    @classmethod
+    def given(cls, values: list[Any]) -> "Axis":
+        ladder = sorted({float(value) for value in values})
+        return cls(values, ladder, ladder[(len(ladder) - 1) // 2])
+
+    @classmethod
+    def about(cls, grid: list[Any], start: float, lowest: int, highest: int) -> "Axis":
+        return cls(grid, (start * STEP ** np.arange(lowest, highest + 1)).tolist(), start)
+
+    def around(self, value: float) -> list[float]:
+        """The value and its neighbours on the ladder."""
+        place = self.ladder.index(value)
+        return self.ladder[max(place - 1, 0) : place + 2]
+
+
+class Axes(NamedTuple):
+    C: Axis
+    #: None for a classifier.
+    epsilon: Axis | None = None
+    #: Whether any of the values were read from the targets.
+    are_scaled: bool = False
+
+
+def C_axis(owner: str, Cs: Any, unit: float = 1.0, largest: float = 1000) -> Axis:
+    def spaced(n: int) -> Floats:
+        return unit * (np.logspace(*np.log10([_SMALLEST_C, largest]), n) if n > 1 else np.ones(1))
+
+    grid = _values(owner, "Cs", Cs, PENALTY, spaced)
+    return Axis.about(grid, unit, -3, 6) if isinstance(Cs, Integral) else Axis.given(grid)
+
+
+def epsilon_axis(owner: str, epsilons: Any, unit: float) -> Axis:
+    usual = _USUAL_EPSILON * unit
+    grid = _values(owner, "epsilons", epsilons, rules.NON_NEGATIVE, lambda n: _centred(usual, n))
+    return Axis.about(grid, usual, -3, 1) if isinstance(epsilons, Integral) else Axis.given(grid)
+
+
+def gamma_grid(owner: str, gammas: Any, scale: Callable[[], float]) -> list[Any]:
+    """``scale`` gives the value of gamma="scale", and is called only if that is needed."""
+    return _values(owner, "gammas", gammas, GAMMA, lambda n: _centred(scale(), n))
+
+
+def search_grid(search: Search, splits: Splits, axes: Axes, gammas: list[Any]) -> Results:
+    """Every candidate on every fold, in the order of ``GridSearchCV``."""
+    others = {"epsilon": axes.epsilon.grid if axes.epsilon else [], "gamma": gammas}
+    others = {name: values for name, values in others.items() if values}
+    settings = [dict(zip(others, own, strict=True)) for own in itertools.product(*others.values())]
+    pairs = list(itertools.product(axes.C.grid, range(len(settings))))
+    candidates = [Candidate(setting, float(C)) for C, setting in pairs]
+    board = Scoreboard(search, splits, lambda setting, fold: settings[setting])
+    with Progress(search.title, len(settings) * len(splits), search.verbose) as progress:
+        board.score(candidates, len(splits), progress.report)
+    return board.results(candidates, [{"C": C} | settings[setting] for C, setting in pairs])
+
+
+def _centred(middle: float, n: int) -> Floats:
+    # Powers of 2 leave the bits of a gamma as they are, so the bounds can pay for each value.
+    return np.ldexp(middle, np.arange(1 - n, n, 2))
+
+
+def _values(
+    owner: str, name: str, given: Any, rule: rules.Rule, spaced: Callable[[int], Floats]
+) -> list[Any]:
+    def is_sequence(value: Any) -> bool:
+        return not isinstance(value, str) and (isinstance(value, Sequence) or np.ndim(value) > 0)
+
+    sequence = rules.Rule(
+        f"a non-empty sequence, each item {rule.description}",
+        lambda value: is_sequence(value) and len(value) > 0 and all(map(rule.allows, value)),
+    )
+    rules.check_value(owner, name, given, rules.integer(1) | sequence)
+    return list(spaced(int(given)).tolist() if isinstance(given, Integral) else given)
