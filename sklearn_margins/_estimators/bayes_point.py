@@ -57,7 +57,7 @@ class BayesPointClassifier(KernelClassifier):
         :doc:`/guide/kernels`.
     degree : int, default=3
         The degree of the "poly" kernel, and the highest degree in "poly_sum".
-    gamma : {"scale", "auto", "evidence"}, float or array-like of shape (n_features,), default="scale"
+    gamma : {"scale", "auto", "evidence"}, float or array of shape (n_features,), default="scale"
         The scale of the kernel. "scale" and "auto" are as in :class:`MaxMarginSVC`, except that
         "scale" ignores a few outlying samples if they multiply the variance of X by more than 100.
         "evidence" tries "scale" times powers of two, and takes the value under which the labels are

@@ -38,8 +38,8 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
         The model for each cell: a :class:`MaxMarginSVC`, :class:`KernelPerceptronClassifier` or
         :class:`BayesPointClassifier`, or a :class:`MaxMarginSVCCV`, which tunes each cell by
         itself. With ``kernel="auto"``, that searches once, on a subsample, and all the cells use
-        what it found. None means ``MaxMarginSVC()``. Its ``gamma="scale"`` and its class weights are
-        resolved once, for all cells, and its ``cache_size`` is shared by the cells being fitted.
+        what it found. None means ``MaxMarginSVC()``. Its ``gamma="scale"`` and its class weights
+        are resolved once, for all cells, and its ``cache_size`` is shared by those being fitted.
     cell_size : int or "auto", default="auto"
         The typical number of training samples in a cell, not counting those that it borrows. Larger
         cells are slower, and come closer to the exact model. With no more samples than this, the
@@ -186,7 +186,9 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
     def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on X and y. For a Dask collection, the workers compute it."""
         if not is_collection(X):
-            return float(super().score(*together_in_memory(OWNER, X, y, sample_weight)))
+            return float(
+                super().score(*together_in_memory(type(self).__name__, X, y, sample_weight))
+            )
         from .on_dask import accuracy
 
         predict = self._on_blocks(partial(_labels, self._model, self.classes_), X)

@@ -25,8 +25,8 @@ class Cell:
     #: The classes that it has seen, as rising positions among all the classes.
     labels: Indices
     n_samples: int
-    #: A regression's tube, or a classifier, whose classes are numbered by their place in ``labels``.
-    #: It is None for a cell of one class.
+    #: A regression's tube, or a classifier, whose classes are numbered by their place in
+    #: ``labels``. It is None for a cell of one class.
     model: Any
     posterior: LatentGaussian | None
 

@@ -1,141 +1,162 @@
-"""``kernel="auto"``: climb to the best candidate, learn weights from it, and climb again."""
+"""``kernel="auto"``: climb to the best candidate, learn weights from it, and climb again.
 
-import itertools
+Each fold has weights of its own, from its training samples alone. The model that is fitted to all
+the samples gets their mean. docs/how-it-works/search.md describes the whole procedure.
+"""
+
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._runtime.arrays import Floats, Indices
+from ..._runtime.arrays import Floats
+from ..._runtime.progress import Progress
 from .feature_weights import Gaps, slopes_in_trial
-from .scoreboard import Candidate, Scoreboard
+from .grid import Axes, Axis
+from .scoreboard import Candidate, Results, Scoreboard, Splits
 from .trials import Search
-import os
-from .grid import Axis
 
 AUTO = "auto"
 KERNELS = ("rbf", "laplacian")
-_MOST_ROUNDS = int(os.environ.get("ROUNDS", 4))
-STEP = float(os.environ.get("STEP", 4))
-POWER = float(os.environ.get("POWER", 1))
-_GAMMA_FACTORS = STEP ** np.arange(-5.0, 5)
+_MOST_ROUNDS = 4
+# The factors on the gamma at which two typical samples have a kernel value of 1/e.
+_GAMMA_FACTORS = Axis.about([], 1.0, -10, 8)
+# New candidates first get enough folds to hold out so many samples. This share goes on to the rest.
 _FIRST_SAMPLES, _SHARE_KEPT = 800, 1 / 3
-_UNEVEN_SPREADS = 3
+# A climb ends with a gain of less than this share of the score's standard deviation over the folds.
+_LEAST_GAIN = 0.1
 
 
 class Weighting(NamedTuple):
     kernel: str
-    #: folds x features
-    scales: Floats | None
+    #: For each fold, a number or a row with one for each feature.
+    gammas: Floats
 
 
 class Setting(NamedTuple):
+    """A candidate's parameters other than C."""
+
+    #: Its place among the weightings, whose gammas it multiplies by ``factor``.
     weighting: int
     factor: float
     epsilon: float | None
 
 
-class AdaptiveSearch:
-    def __init__(self, search: Search, splits, Cs: Axis, epsilons: Axis | None, deciding):
-        self.board = Scoreboard(search, splits, self.params_of)
-        self.Cs, self.epsilons, self.deciding = Cs, epsilons, deciding
-        self.factors = Axis.about([], 1.0, -5, 4)
-        self.weightings: list[Weighting] = []
-        self.gaps = [Gaps.of(search.X[train]) for train, _ in splits]
-        self.n_folds = len(splits)
+def search_adaptively(search: Search, splits: Splits, axes: Axes, refit: Any) -> Results:
+    """It follows the score that ``refit`` names, or else the first."""
+    adaptive = _AdaptiveSearch(search, splits, axes, refit)
+    with Progress(search.title, len(KERNELS) + _MOST_ROUNDS + 1, search.verbose) as progress:
+        adaptive.run(progress.report_all)
+    candidates = adaptive.board.candidates
+    final = cache(lambda setting: adaptive.params_of(setting, None))  # The arrays may be long.
+    params = [{"C": candidate.C} | final(candidate.setting) for candidate in candidates]
+    return adaptive.board.results(candidates, params)
 
-    def run(self):
-        starts = []
-        eps = self.epsilons and self.epsilons.start
-        C = self.Cs.start
+
+class _AdaptiveSearch:
+    def __init__(self, search: Search, splits: Splits, axes: Axes, refit: Any) -> None:
+        self.board, self._axes, self._refit = (
+            Scoreboard(search, splits, self.params_of),
+            axes,
+            refit,
+        )
+        self._n_folds = len(splits)
+        n_first = math.ceil(_FIRST_SAMPLES / max(len(splits[0][1]), 1))
+        self._n_first_folds = max(min(n_first, self._n_folds // 2), 1)
+        self._weightings: list[Weighting] = []
+        weights = np.ones(len(search.y)) if search.sample_weight is None else search.sample_weight
+        self._gaps = [Gaps.of(search.X, train[weights[train] > 0]) for train, _ in splits]
+
+    def run(self, report: Callable[[range], None]) -> None:
         leaders = []
         for kernel in KERNELS:
-            leaders.append(self.climb([Candidate(Setting(self.add(kernel, None), 1.0, eps), C)]))
-        if os.environ.get("ONE"):
-            leaders = self.ranked(leaders, self.n_folds)[:1]
-        for round in range(_MOST_ROUNDS):
-            followers = []
-            for leader in leaders:
-                weighted = self.climb([self.reweighted(leader)])
-                if self.ranked([leader, weighted], self.n_folds)[0] == weighted:
-                    followers.append(weighted)
-            if not followers:
+            leaders.append(self._climb(self._starts(kernel)))
+            report(range(len(leaders)))
+        best = self._best(leaders)
+        for number in range(_MOST_ROUNDS):
+            followers = [self._climb([self._reweighted(leader)]) for leader in leaders]
+            report(range(len(KERNELS) + number + 1))
+            if (winner := self._best([best, *followers])) == best:
                 break
-            leaders = self.ranked(followers, self.n_folds)[:1]
+            best, leaders = winner, [winner]
+        self._race(self._neighbours(best, is_fine=True), [best])
+        report(range(len(KERNELS) + _MOST_ROUNDS + 1))
 
-    def add(self, kernel, scales):
-        self.weightings.append(Weighting(kernel, scales))
-        return len(self.weightings) - 1
+    def params_of(self, setting: Setting, fold: int | None) -> dict[str, Any]:
+        """Those for one fold, or with None for the fit on all the samples."""
+        kernel, gammas = self._weightings[setting.weighting]
+        gamma = setting.factor * (gammas.mean(axis=0) if fold is None else gammas[fold])
+        params = {"gamma": gamma if np.ndim(gamma) else float(gamma), "kernel": kernel}
+        return params if setting.epsilon is None else {"epsilon": setting.epsilon} | params
 
-    def reweighted(self, candidate):
-        trials = [
-            self.board.trial(candidate.setting, fold, [candidate.C]) for fold in range(self.n_folds)
+    def _starts(self, kernel: str) -> list[Candidate]:
+        """The features as they are and, if their spreads differ much, standardised."""
+        starts = [[gaps.plain_gamma(kernel) for gaps in self._gaps]]
+        if any(gaps.are_uneven for gaps in self._gaps):
+            starts.append([gaps.gammas(kernel, gaps.standardising_scales) for gaps in self._gaps])
+        epsilon = None if self._axes.epsilon is None else self._axes.epsilon.start
+        settings = [
+            Setting(self._add(kernel, each), _GAMMA_FACTORS.start, epsilon) for each in starts
         ]
-        found = np.array(self.board.run(slopes_in_trial, trials)) ** POWER
-        number = self.add(
-            self.weightings[candidate.setting.weighting].kernel,
-            found / found.max(axis=1, keepdims=True),
-        )
-        return candidate._replace(setting=candidate.setting._replace(weighting=number))
+        return [Candidate(setting, self._axes.C.start) for setting in settings]
 
-    def params_of(self, setting, fold):
-        kernel, scales = self.weightings[setting.weighting]
-        gaps = self.gaps[fold or 0]
-        if scales is None:
-            gamma = float(gaps.gammas(kernel, np.ones(len(gaps.squared)))[0])
-        else:
-            gamma = gaps.gammas(kernel, scales.mean(axis=0) if fold is None else scales[fold])
-        params = {"kernel": kernel, "gamma": setting.factor * gamma}
-        return params if setting.epsilon is None else params | {"epsilon": setting.epsilon}
+    def _reweighted(self, candidate: Candidate) -> Candidate:
+        """The same candidate, with the features scaled by the slopes of its own functions."""
+        setting, C = candidate
+        kernel = self._weightings[setting.weighting].kernel
+        trials = [self.board.trial(setting, fold, [C]) for fold in range(self._n_folds)]
+        slopes = self.board.run(slopes_in_trial, trials)
+        gammas = [gaps.gammas(kernel, own) for gaps, own in zip(self._gaps, slopes, strict=True)]
+        return Candidate(setting._replace(weighting=self._add(kernel, gammas)), C)
 
-    def climb(self, centres):
-        best = self.race([each for centre in centres for each in self.ring(centre)], [])
+    def _add(self, kernel: str, gammas: list[Any]) -> int:
+        self._weightings.append(Weighting(kernel, np.array(gammas)))
+        return len(self._weightings) - 1
+
+    def _climb(self, starts: list[Candidate]) -> Candidate:
+        """Go on for as long as the best candidate lies at the edge of those that were tried."""
+        best = self._race([each for start in starts for each in self._neighbours(start)], [])
         while True:
-            known = set(self.board.candidates)
-            new = [each for each in self.ring(best) if each not in known]
-            if not new or (winner := self.race(new, [best])) == best:
-                return best
-            best = winner
+            last, best = best, self._race(self._neighbours(best), [best])
+            before, after = self._scores([last, best], self._n_folds)
+            with np.errstate(invalid="ignore"):  # Infinite scores have no gain.
+                if not (len(after) and np.mean(after - before) > _LEAST_GAIN * before.std()):
+                    return best
 
-    def ring(self, centre):
-        setting = centre.setting
-        ring = [
+    def _neighbours(self, centre: Candidate, is_fine: bool = False) -> list[Candidate]:
+        """Those that are still untried, with the smoothest first, so that it wins a tie."""
+        setting, axes = centre.setting, self._axes
+        near = [
             Candidate(setting._replace(factor=factor), C)
-            for C, factor in itertools.product(
-                self.Cs.around(centre.C), self.factors.around(setting.factor)
-            )
+            for C in axes.C.around(centre.C, is_fine)
+            for factor in _GAMMA_FACTORS.around(setting.factor, is_fine)
         ]
-        if self.epsilons:
-            ring += [
-                Candidate(setting._replace(epsilon=e), centre.C)
-                for e in self.epsilons.around(setting.epsilon)
-                if e != setting.epsilon
-            ]
-        return ring
+        if axes.epsilon:
+            epsilons = axes.epsilon.around(setting.epsilon, is_fine)
+            near += [Candidate(setting._replace(epsilon=each), centre.C) for each in epsilons]
+        tried = set(self.board.candidates)
+        return [candidate for candidate in dict.fromkeys(near) if candidate not in tried]
 
-    def race(self, new, held):
-        n_first = int(
-            np.clip(
-                math.ceil(_FIRST_SAMPLES / len(self.board.splits[0][1])),
-                1,
-                max(self.n_folds // 2, 1),
-            )
-        )
-        self.board.score(new, n_first)
-        field = self.ranked(held + new, n_first)
+    def _race(self, new: list[Candidate], held: list[Candidate]) -> Candidate:
+        """The best of all these. Only the ``new`` ones that start well get all the folds."""
+        self.board.score(new, self._n_first_folds)
+        field = self._ranked(held + new, self._n_first_folds)
         kept = field[: math.ceil(_SHARE_KEPT * len(field))]
-        self.board.score(kept, self.n_folds)
-        return self.ranked(list(dict.fromkeys(held + kept)), self.n_folds)[0]
+        self.board.score(kept, self._n_folds)
+        return self._best(held + kept)
 
-    def ranked(self, candidates, n_folds):
-        table = self.board.table(self.deciding or self.board.names[0], candidates)[:, :n_folds]
-        means = table[:, ~np.isnan(table).all(axis=0)].sum(axis=1)
-        return [candidates[place] for place in np.argsort(-means, kind="stable")]
+    def _best(self, candidates: list[Candidate]) -> Candidate:
+        return self._ranked(candidates, self._n_folds)[0]
 
+    def _ranked(self, candidates: list[Candidate], n_folds: int) -> list[Candidate]:
+        totals = self._scores(candidates, n_folds).sum(axis=1)
+        return [candidates[place] for place in np.argsort(-totals, kind="stable")]
 
-def search_adaptively(search, splits, axes, refit):
-    s = AdaptiveSearch(search, splits, axes.C, axes.epsilon, None)
-    s.run()
-    c = s.board.candidates
-    return s.board.results(c, [{"C": e.C} | s.params_of(e.setting, None) for e in c])
+    def _scores(self, candidates: list[Candidate], n_folds: int) -> Floats:
+        """Candidates × the first folds, without any fold on which they all score NaN."""
+        names = self.board.names
+        name = self._refit if self._refit in names else names[0]
+        table = self.board.table(name, candidates)[:, :n_folds]
+        return table[:, ~np.isnan(table).all(axis=0)]

@@ -1,6 +1,5 @@
 """The fit of a search, from its arguments to its attributes."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -34,7 +33,7 @@ from .feature_weights import importances
 from .grid import Axes, gamma_grid, search_grid
 from .routing import RoutesToScorers
 from .scoreboard import Results
-from .trials import Fold, Search, Trial
+from .trials import Search
 
 _SEARCH_ONLY = ("Cs", "gammas", "epsilons", "cv", "scoring", "refit")
 _GROUPED = Caveat(
@@ -59,7 +58,8 @@ class KernelSearch(RoutesToScorers):
 
     _inner_name = "best_estimator_"
     _machine: ClassVar[Any]
-    _fold: ClassVar[Callable[[Search, Trial], Fold]]
+    #: The class that does its trials.
+    _fold: ClassVar[Any]
     #: Whether the last fit's candidates were fixed in advance, or can be paid for as if they were.
     _is_preset = True
 
@@ -97,7 +97,7 @@ class KernelSearch(RoutesToScorers):
             data, axes = self._read(machine, X, y, sample_weight)
             kernel = KernelOptions.of(machine, fit_intercept=True).unresolved_kernel
             rows, targets = read_samples(self, X, kernel, reset=True), column_or_1d(y)
-            cv = check_cv(self.cv, targets, classifier=is_classifier(self))
+            cv = self._splitter(targets)
             splits = _read_splits(cv.split(rows, targets, **split_params), len(targets))
             gammas = self._gammas(data, kernel)
             chosen = (_ADAPTIVE,) if self.kernel == AUTO else (_SCALED,) * axes.are_scaled
@@ -105,7 +105,7 @@ class KernelSearch(RoutesToScorers):
             search = Search(
                 title=type(self).__name__,
                 verbose=self.verbose,
-                fold=type(self)._fold,
+                fold=self._fold,
                 X=rows,
                 y=targets,
                 sample_weight=read_weights(sample_weight, data.n_given),
@@ -174,6 +174,13 @@ class KernelSearch(RoutesToScorers):
         named = rules.one_of(*names) | rules.Rule("False", lambda value: value is False)
         rule = (named if several else rules.BOOLEAN) | rules.CALLABLE
         rules.check_value(type(self).__name__, "refit", self.refit, rule)
+
+    def _splitter(self, y: Any) -> Any:
+        cv = check_cv(self.cv, y, classifier=is_classifier(self))
+        if self.kernel == AUTO and (self.cv is None or isinstance(self.cv, Integral)):
+            # Candidates are dropped after one fold, which in a sorted table is unlike the others.
+            return type(cv)(cv.n_splits, shuffle=True, random_state=0)
+        return cv
 
     def _gammas(self, data: WeightedSamples, kernel: Kernel) -> list[Any]:
         """Those of a grid. There are none for a kernel without a gamma, or with kernel="auto"."""

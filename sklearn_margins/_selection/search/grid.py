@@ -16,8 +16,6 @@ from .scoreboard import Candidate, Results, Scoreboard, Splits
 from .trials import Search
 
 _SMALLEST_C, _USUAL_EPSILON = 0.1, 0.1
-#: Each value that an adaptive search may try is this many times the last.
-STEP = 4.0
 
 
 class Axis(NamedTuple):
@@ -28,20 +26,24 @@ class Axis(NamedTuple):
     #: Those among which an adaptive search moves, rising, and the one that it starts from.
     ladder: list[float]
     start: float
+    #: How many rungs it climbs at a time, until its last, fine step.
+    stride: int
 
     @classmethod
     def given(cls, values: list[Any]) -> "Axis":
         ladder = sorted({float(value) for value in values})
-        return cls(values, ladder, ladder[(len(ladder) - 1) // 2])
+        return cls(values, ladder, ladder[(len(ladder) - 1) // 2], stride=1)
 
     @classmethod
     def about(cls, grid: list[Any], start: float, lowest: int, highest: int) -> "Axis":
-        return cls(grid, (start * STEP ** np.arange(lowest, highest + 1)).tolist(), start)
+        """With a ladder of ``start`` times these powers of 2, and all those between."""
+        return cls(grid, np.ldexp(start, np.arange(lowest, highest + 1)).tolist(), start, stride=2)
 
-    def around(self, value: float) -> list[float]:
+    def around(self, value: Any, is_fine: bool) -> list[float]:
         """The value and its neighbours on the ladder."""
-        place = self.ladder.index(value)
-        return self.ladder[max(place - 1, 0) : place + 2]
+        place, stride = self.ladder.index(value), 1 if is_fine else self.stride
+        places = range(place - stride, place + stride + 1, stride)
+        return [self.ladder[each] for each in places if each in range(len(self.ladder))]
 
 
 class Axes(NamedTuple):
@@ -57,13 +59,13 @@ def C_axis(owner: str, Cs: Any, unit: float = 1.0, largest: float = 1000) -> Axi
         return unit * (np.logspace(*np.log10([_SMALLEST_C, largest]), n) if n > 1 else np.ones(1))
 
     grid = _values(owner, "Cs", Cs, PENALTY, spaced)
-    return Axis.about(grid, unit, -3, 6) if isinstance(Cs, Integral) else Axis.given(grid)
+    return Axis.about(grid, unit, -6, 12) if isinstance(Cs, Integral) else Axis.given(grid)
 
 
 def epsilon_axis(owner: str, epsilons: Any, unit: float) -> Axis:
     usual = _USUAL_EPSILON * unit
     grid = _values(owner, "epsilons", epsilons, rules.NON_NEGATIVE, lambda n: _centred(usual, n))
-    return Axis.about(grid, usual, -3, 1) if isinstance(epsilons, Integral) else Axis.given(grid)
+    return Axis.about(grid, usual, -8, 3) if isinstance(epsilons, Integral) else Axis.given(grid)
 
 
 def gamma_grid(owner: str, gammas: Any, scale: Callable[[], float]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""A trial of ``SVRCV``. Each fit starts from the solution for the last value of C."""
+"""A trial of ``SVRCV``. Its fits share one matrix. Starting each from the last saves nothing."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ..._estimators.svr import SVR
 from ..._runtime.memory import MEGABYTE
 from ..._runtime.notices import gathering_warnings
 from ..._svm.options import RegionOptions
-from ..._svm.region.train import train_path
+from ..._svm.region.train import train
 from .trials import Outcome, Search, Trial, pass_on
 
 
@@ -45,4 +45,5 @@ class RegressorFold:
         data, options = self.data, self.options
         everyone = self.search.matrix(data.resolve(options.unresolved_kernel, options.gamma))
         matrix = everyone.restrict(self.trial.train[data.rows], data.X)
-        return train_path(data, options, matrix, self.trial.Cs, self.search.checked)
+        for C in self.trial.Cs:
+            yield train(data, replace(options, C=C), matrix, self.search.checked)

@@ -21,7 +21,7 @@ _AMPLE_BYTES_PER_ENTRY = 2
 
 class Candidate(NamedTuple):
     #: What stands for its parameters other than C. Candidates that share it are fitted together.
-    setting: Hashable
+    setting: Any
     C: float
 
 

@@ -38,9 +38,6 @@ class Outcome(NamedTuple):
 class Fold(Protocol):
     """A trial, made ready for one kind of machine."""
 
-    #: The fold's training samples that have weight.
-    data: Any
-
     def outcome(self) -> Outcome: ...
 
     def last_model(self) -> FittedModel:

@@ -36,11 +36,6 @@ class Formulation(NamedTuple):
     #: What centring and shifting have rounded off the targets, at most.
     target_errors: Floats | float = 0.0
 
-    def starting_from(self, coefficients: Floats) -> "Formulation":
-        """For an ε-regression, from the user's coefficients of a fit with a smaller C."""
-        both = np.tile(coefficients / self.unit, 2)
-        return self._replace(start=np.clip(both, self.problem.lower, self.problem.upper))
-
 
 def epsilon_regression(
     y: Floats, upper_bounds: Floats, epsilon: float, typical_value: float

@@ -1,7 +1,6 @@
 """From training samples to a fitted regression or one-class SVM."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,50 +49,24 @@ class FittedTube(FittedModel):
     epsilon: float
 
 
-def train(data: WeightedSamples, options: RegionOptions) -> Fit:
-    """A regression if the data have targets, and otherwise the one-class SVM."""
-    kernel = data.resolve(options.unresolved_kernel, options.gamma)
-    # For one class, the origin is what f separates from.
-    matrix = KernelMatrix(kernel, data.X, options.cache_bytes, may_centre=data.targets is not None)
-    return _train(data, options, matrix)
-
-
-def train_path(
+def train(
     data: WeightedSamples,
     options: RegionOptions,
-    matrix: KernelMatrix,
-    Cs: Sequence[float],
-    for_bounds: bool,
-) -> Iterator[Fit]:
-    """An ε-regression for each of these rising values of C. Each starts from the one before."""
-    coefficients = None
-    import os
-
-    for n, C in enumerate(Cs):
-        if coefficients is not None and os.environ.get("WARM") == "scale":
-            coefficients *= C / Cs[n - 1]
-        if os.environ.get("WARM") == "no":
-            coefficients = None
-        fit = _train(data, replace(options, C=C), matrix, for_bounds, coefficients)
-        if options.max_iter == -1:  # Where a limit stops a fit depends on where it started.
-            coefficients = np.zeros(data.n_given)
-            coefficients[fit.model.support] = fit.model.dense_dual_coef[0]
-            coefficients = coefficients[data.rows]
-        yield fit
-
-
-def _train(
-    data: WeightedSamples,
-    options: RegionOptions,
-    matrix: KernelMatrix,
+    matrix: KernelMatrix | None = None,
     for_bounds: bool = True,
-    start: Floats | None = None,
 ) -> Fit:
-    kernel, y, diagonal = matrix.kernel, data.targets, matrix.diagonal()
+    """A regression if the data have targets, and otherwise the one-class SVM.
+
+    A search brings the ``matrix`` that its fits share, and has no use for their proofs.
+    """
+    y = data.targets
+    if matrix is None:
+        kernel = data.resolve(options.unresolved_kernel, options.gamma)
+        # For one class, the origin is what f separates from.
+        matrix = KernelMatrix(kernel, data.X, options.cache_bytes, may_centre=y is not None)
+    kernel, diagonal = matrix.kernel, matrix.diagonal()
     typical_value = typical_size(diagonal)
     formulation = _formulate(data, options, typical_value)
-    if start is not None:
-        formulation = formulation.starting_from(start)
     solution, region, is_convex = _solve(matrix, formulation, options, typical_value, for_bounds)
 
     if y is None:
