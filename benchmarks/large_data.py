@@ -1,4 +1,4 @@
-"""Measure LocalClassifier: against its rivals, as the data grow, and on a Dask cluster.
+"""Measure the estimators with cells: against their rivals, as the data grow, and on a Dask cluster.
 
 The results are in docs/measurements/large-data.md.
 """
@@ -14,12 +14,20 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics import root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from sklearn_margins import LocalClassifier, MaxMarginSVC
+from sklearn_margins import (
+    SVRCV,
+    LocalClassifier,
+    LocalRegressor,
+    MaxMarginSVC,
+    MaxMarginSVCCV,
+    svm,
+)
 
 from ._data import load, parser
 from ._report import PeakMemory, print_header, print_machine, print_row, timed
@@ -77,6 +85,51 @@ def rivals(name, folder, params, cell_sizes):
         exact = exact or (fit, predict)
         error = f"{100 * np.mean(found != y_test):.2f}"
         print_row([title, fit, exact[0] / fit, predict, exact[1] / predict, error])
+
+
+def recipe(folder):
+    X, y, X_test, y_test = load("flights", folder)
+    models = {
+        'Cells, with `kernel="auto"`': LocalClassifier(MaxMarginSVCCV(kernel="auto")),
+        "Cells, Laplacian with `gamma=0.5`": LocalClassifier(
+            MaxMarginSVC(kernel="laplacian", gamma=0.5)
+        ),
+        "Boosting": HistGradientBoostingClassifier(random_state=0),
+        "Boosting, 1,000 rounds": HistGradientBoostingClassifier(max_iter=1000, random_state=0),
+    }
+    print_header("flights", "Fit, s", "Test error %")
+    for title, model in models.items():
+        seconds = timed(lambda model=model: model.fit(X, y), 2)[1]
+        print_row([title, seconds, f"{100 - 100 * model.score(X_test, y_test):.2f}"])
+
+
+def regression(folder):
+    X, y, X_test, y_test = load("diamonds", folder)
+    LocalRegressor().fit(X[:9000], y[:9000])
+    models = {
+        "Exact `SVR`": svm.SVR(),
+        "`LocalRegressor`": LocalRegressor(),
+        'Cells, with `kernel="auto"`': LocalRegressor(SVRCV(kernel="auto")),
+        "Boosting": HistGradientBoostingRegressor(random_state=0),
+    }
+    print_header("diamonds", "Fit, s", "RMSE")
+    for title, model in models.items():
+        seconds = timed(lambda model=model: model.fit(X, y))[1]
+        print_row([title, seconds, f"{root_mean_squared_error(y_test, model.predict(X_test)):.4f}"])
+
+    print_header("Samples", "Fit, s", "Microseconds for each sample", "RMSE")
+    X_test, y_test = noisy_targets(50_000, seed=1)
+    for n_rows in (10**5, 3 * 10**5, 10**6):
+        model, (X, y) = LocalRegressor(), noisy_targets(n_rows)
+        seconds = timed(lambda model=model, X=X, y=y: model.fit(X, y))[1]
+        error = root_mean_squared_error(y_test, model.predict(X_test))
+        print_row([f"{n_rows:,}", seconds, 1e6 * seconds / n_rows, error])
+
+
+def noisy_targets(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 8))
+    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * rng.normal(size=n_rows)
 
 
 def grow_to(n_rows):
@@ -144,7 +197,8 @@ def cluster(kind, n_rows, limit):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("parts", nargs="+", choices=["flights", "mnist", "growth", *KINDS])
+    parts = ["flights", "mnist", "recipe", "regression", "growth", *KINDS]
+    arguments.add_argument("parts", nargs="+", choices=parts)
     arguments.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6, 10**7])
     arguments.add_argument("--wide-rows", type=int, default=5_400_000)
     arguments.add_argument("--noisy-rows", type=int, default=2_000_000)
@@ -156,6 +210,10 @@ def main():
         rivals("flights", options.data, {"C": 1, "gamma": 0.5}, [2000, 4000, 8000])
     if "mnist" in options.parts:
         rivals("mnist", options.data, {"C": 10}, [4000, 16_000])
+    if "recipe" in options.parts:
+        recipe(options.data)
+    if "regression" in options.parts:
+        regression(options.data)
     if "growth" in options.parts:
         growth(options.sizes)
     if "wide" in options.parts:

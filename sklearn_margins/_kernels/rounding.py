@@ -59,6 +59,9 @@ def in_float64(samples: Samples) -> float:
         return float(_FLOAT64_SHARE * _UNIT * (samples.longest_row + 16))
     if samples.kernel.family.rounding is None:
         return ASSUMED_ERROR
+    if samples.metric is not None and not samples.metric.skips_zeros:
+        # Such samples are stored as they came, so ``of_distance`` loses its term in s.
+        return float(_FLOAT64_SHARE * _UNIT * (samples.longest_row + 32))
     lengths = np.sqrt(samples.ceilings(samples.points.squared_norms))
     by_row, by_column = (
         np.max(each / np.where(lengths, lengths, 1)) for each in float32_errors(samples)

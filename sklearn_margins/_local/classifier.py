@@ -200,10 +200,6 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
         return getattr(self._estimator, "decision_function_shape", "ovr")
 
     @property
-    def _model(self) -> FittedCells:
-        return self._require_fit().model
-
-    @property
     def _traits(self) -> Traits:  # type: ignore[override]
         is_pairwise = self._fitted is not None and self._model.scheme.pairwise
         pair_values = partial(self._answer, self._model.pair_values) if is_pairwise else None

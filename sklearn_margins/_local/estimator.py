@@ -89,7 +89,7 @@ class LocalEstimator(MetaEstimatorMixin, RequestsWeights, Estimator):
 
     def apply(self, X: Data) -> Any:
         """Return the number of the cell that each sample in X falls in."""
-        return self._answer(self._require_fit().model.tree.locate, X)
+        return self._answer(self._model.tree.locate, X)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``estimator__C`` and its like work with the default estimator too."""
@@ -108,6 +108,10 @@ class LocalEstimator(MetaEstimatorMixin, RequestsWeights, Estimator):
     @property
     def _estimator(self) -> Any:
         return self._default_kind() if self.estimator is None else self.estimator
+
+    @property
+    def _model(self) -> Any:
+        return self._require_fit().model
 
     @property
     def _traits(self) -> Traits:  # type: ignore[override]

@@ -65,11 +65,11 @@ class LocalRegressor(RegressorMixin, LocalEstimator):
         {ndarray, Dask array} of shape (n_samples,)
             The predictions, which may jump at the border of a cell.
         """
-        return self._answer(self._require_fit().model.predict, X)
+        return self._answer(self._model.predict, X)
 
     def predict_interval(self, X: Data) -> Any:
         """As :meth:`svm.SVR.predict_interval`, with the tube of each sample's cell."""
-        return self._answer(self._require_fit().model.intervals, X)
+        return self._answer(self._model.intervals, X)
 
     def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
         """Return R² on X and y. For a Dask collection, the workers compute it."""
@@ -78,4 +78,4 @@ class LocalRegressor(RegressorMixin, LocalEstimator):
             return float(super().score(*in_memory))
         from .on_dask import r2
 
-        return r2(self._on_blocks(self._require_fit().model.predict, X), X, y, sample_weight)
+        return r2(self._on_blocks(self._model.predict, X), X, y, sample_weight)

@@ -153,7 +153,7 @@ def _fit_cells(options: LocalOptions, samples: TrainingSamples) -> Fit:
     setup_rows = np.union1d(setup.positions, options.setup.rows)
     provenance = Provenance(
         n_given=samples.n_rows,
-        classes=classes,
+        classes=None if template.is_regression else classes,
         caveats=(*options.setup.caveats, *caveats),
         is_balanced=asked_weights == "balanced",
         signatures=signatures,

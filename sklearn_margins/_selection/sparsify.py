@@ -266,8 +266,9 @@ def _describe(model: Any) -> tuple[dict[str, Any], str]:
             f"This {kernel.name} kernel is not positive semi-definite, so the model has no margin "
             "to turn into sparsity. Use another kernel."
         )
-    settings |= {"kernel": kernel.function, "gamma": kernel.shown_gamma, "degree": kernel.degree}
-    return settings | {"coef0": kernel.coef0, "normalize_kernel": kernel.normalize}, strategy
+    names = ("kernel", "gamma", "degree", "coef0", "normalize_kernel")
+    values = kernel.function, kernel.shown_gamma, kernel.degree, kernel.coef0, kernel.normalize
+    return settings | dict(zip(names, values, strict=True)), strategy
 
 
 def _count_errors(model: Any, X: Data, y: Any) -> int:

@@ -22,25 +22,35 @@ class MaxMarginSVCCV(KernelSearch, Wrapper):
     time. It computes the distances between the samples once, for all folds and all values of gamma,
     and starts each fit from the solution for the last value of C. Read more in :doc:`/guide/svm`.
 
+    With ``kernel="auto"`` it fills no grid. It chooses between the RBF and Laplacian kernels, finds
+    C and gamma, and gives each feature a weight if that scores better. This is the search to use on
+    a table. Read more in :doc:`/guide/tables`.
+
     Parameters
     ----------
     Cs : int or sequence of float, default=5
         The values of C to try. An integer means that many values, spaced evenly on a log scale from
-        0.1 to 1000.
+        0.1 to 1000. With ``kernel="auto"``, any integer leaves the choice to the search.
     gammas : int or sequence of float or str, default=5
         The values of gamma to try. An integer means that many values, each 4 times the last,
         centred on the value of ``gamma="scale"``. It is ignored for a kernel that has no gamma.
+        ``kernel="auto"`` takes no sequence.
     cv : int, splitter or iterable of splits, default=5
-        The folds, as in ``GridSearchCV``. An integer means that many stratified folds.
+        The folds, as in ``GridSearchCV``. An integer means that many stratified folds, which
+        with ``kernel="auto"`` are shuffled.
     scoring : str, callable, list or dict, default=None
         The score to choose by, and that ``score`` returns, as in ``GridSearchCV``. None means
-        accuracy. The ``bound_*`` scorers can be used. Scores of probabilities cannot, because the
-        candidates are not calibrated.
+        accuracy. The ``bound_*`` scorers can be used. With a score of probabilities, such as
+        "neg_log_loss", every candidate is calibrated as with ``probability=True``, and so is
+        ``best_estimator_``. Of several scores, ``kernel="auto"`` follows the one that `refit`
+        names, or else the first.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all the samples. With several scores, give the name of
         the one that decides. A callable takes ``cv_results_`` and returns the index of the best
         candidate.
-    kernel, degree, coef0, normalize_kernel, fit_intercept, multi_class : optional
+    kernel : str or callable, default="rbf"
+        As in :class:`MaxMarginSVC`, or "auto". That voids the bounds from the training set.
+    degree, coef0, normalize_kernel, fit_intercept, multi_class : optional
         As in :class:`MaxMarginSVC`.
     class_weight, tol, max_iter, shrinking, probability, random_state : optional
         As in :class:`MaxMarginSVC`.
@@ -56,15 +66,20 @@ class MaxMarginSVCCV(KernelSearch, Wrapper):
     ----------
     cv_results_ : dict of ndarray
         The columns of parameters and of test scores that ``GridSearchCV`` has, with the candidates
-        in the same order.
+        in the same order. With ``kernel="auto"``, a candidate that was dropped early has NaN for
+        its mean, and for the folds that it did not get.
     best_params_ : dict
-        The best candidate's ``C`` and, if the kernel has one, its ``gamma``.
+        The best candidate's ``C`` and, if the kernel has one, its ``gamma``. With
+        ``kernel="auto"`` it has the ``kernel`` too, and ``gamma`` may be an array.
     best_score_ : float
         The mean score of that candidate.
     best_index_ : int
         Its position in ``cv_results_``.
     best_estimator_ : MaxMarginSVC
         That candidate, fitted on all the samples.
+    feature_importances_ : ndarray of shape (n_features,)
+        With ``kernel="auto"``, how much a typical change in each feature moves the decision
+        function of ``best_estimator_``. They add up to 1.
     n_splits_ : int
         The number of folds.
     n_iter_ : ndarray

@@ -48,7 +48,8 @@ class SVRCV(KernelSearch, _Regressor):
         times the last, centred on a tenth of the spread. The bounds from the training set hold only
         if both `Cs` and `epsilons` are sequences, and the kernel is not "auto".
     cv : int, splitter or iterable of splits, default=5
-        The folds, as in ``GridSearchCV``. An integer means that many folds, without shuffling.
+        The folds, as in ``GridSearchCV``. An integer means that many folds, which are shuffled only
+        with ``kernel="auto"``.
     scoring : str, callable, list or dict, default=None
         The score to choose by, and that ``score`` returns, as in ``GridSearchCV``. None means R².
     refit : bool, str or callable, default=True

@@ -15,6 +15,10 @@ SOLVER_RULES = {"shrinking": rules.BOOLEAN, "tol": rules.POSITIVE, "max_iter": r
 PROBABILITY_UNSET = "deprecated"
 
 
+class UnitsWarning(UserWarning):
+    """C or epsilon looks out of proportion to the targets."""
+
+
 def wants_probabilities(probability: bool | str) -> bool:
     return bool(probability) and probability != PROBABILITY_UNSET
 

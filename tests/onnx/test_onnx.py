@@ -383,3 +383,24 @@ def test_no_factor_is_rounded_to_float32(name):
     assert_converts(model, new, atol=1e-11)
     # Some releases of onnxruntime round the factors beside this operator, and others hide that.
     assert "MatMul" not in {node.op_type for node in skl2onnx.to_onnx(model, X[:1]).graph.node}
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "chi2", "matern32"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+def test_a_gamma_for_each_feature(kernel, form):
+    X, y, new = problem(3)
+    assert_converts(svm.SVC(kernel=kernel, gamma=[1, 0.3, 0, 0.02]).fit(form(X), y), new)
+
+
+@pytest.mark.slow
+def test_the_winners_of_an_adaptive_search():
+    for search, n_classes in (sm.MaxMarginSVCCV, 2), (sm.SVRCV, 0):
+        X, y, new = problem(n_classes)
+        assert_converts(search(kernel="auto", cv=2).fit(X, y), new)
+
+
+def test_a_classifier_that_declines_samples_is_refused():
+    X, y, new = problem(2)
+    model = sm.CertifiedClassifier(svm.SVC(), target=0.4, random_state=0).fit(X, y)
+    with pytest.raises(ValueError, match="accepts"):
+        run(model, new)

@@ -75,12 +75,32 @@ def test_score_is_the_deciding_score():
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-3)
 
 
-def test_probabilities_come_from_the_refit_only():
+def test_probabilities_come_from_the_refit():
     X, y = make_classification(120, 6, random_state=0)
     search = MaxMarginSVCCV(Cs=[1], gammas=[0.1], probability=True).fit(X, y)
     assert_allclose(np.exp(search.predict_log_proba(X)), search.predict_proba(X))
-    with pytest.raises(ValueError, match="cannot score probabilities"):
-        search.set_params(scoring="neg_log_loss").fit(X, y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_samples", "n_classes"), [(150, 3), (900, 2)])
+def test_log_loss_is_that_of_a_grid_search_over_calibrated_models(n_samples, n_classes):
+    X, y = make_classification(n_samples, 6, n_informative=4, n_classes=n_classes, random_state=0)
+    Cs, gammas, options = [0.3, 3], [0.03, 0.3], {"scoring": "neg_log_loss", "cv": 3}
+    ours = MaxMarginSVCCV(Cs=Cs, gammas=gammas, random_state=0, **options).fit(X, y)
+    calibrated = sm.MaxMarginSVC(probability=True, random_state=0)
+    theirs = GridSearchCV(calibrated, {"C": Cs, "gamma": gammas}, **options).fit(X, y)
+    assert_allclose(*(each.cv_results_["mean_test_score"] for each in (ours, theirs)), atol=2e-3)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+    assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
+
+
+@pytest.mark.slow
+def test_a_grid_may_hold_a_gamma_for_each_feature():
+    X, y = make_classification(700, 4, random_state=0)
+    gammas = [0.1, np.array([1, 0, 0, 0.1]), [0, 1, 0, 0]]
+    ours = MaxMarginSVCCV(Cs=[1], gammas=gammas, cv=2).fit(X, y)
+    theirs = GridSearchCV(sm.MaxMarginSVC(), {"gamma": gammas}, cv=2).fit(X, y)
+    assert_allclose(*(each.cv_results_["mean_test_score"] for each in (ours, theirs)), atol=2e-3)
 
 
 @pytest.mark.slow

@@ -93,7 +93,7 @@ class _AdaptiveSearch:
 
     def _starts(self, kernel: str) -> list[Candidate]:
         """The features as they are and, if their spreads differ much, standardised."""
-        starts = [[gaps.plain_gamma(kernel) for gaps in self._gaps]]
+        starts: list[list[Any]] = [[gaps.plain_gamma(kernel) for gaps in self._gaps]]
         if any(gaps.are_uneven for gaps in self._gaps):
             starts.append([gaps.gammas(kernel, gaps.standardising_scales) for gaps in self._gaps])
         epsilon = None if self._axes.epsilon is None else self._axes.epsilon.start

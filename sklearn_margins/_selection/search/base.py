@@ -24,7 +24,9 @@ from ..._kernels import Kernel, shared_points
 from ..._runtime.arrays import Data, Indices
 from ..._runtime.dask_collections import together_in_memory
 from ..._runtime.memory import as_bytes
+from ..._runtime.notices import gathering_warnings, warn
 from ..._runtime.threads import thread_pool
+from ..._svm.options import UnitsWarning
 from ..._svm.solver import KernelMatrix
 from ..scoring import ONLY_SCORE, apply_scorers, names_several, routing_is_enabled
 from ..search_results import mark_winner, parameter_columns
@@ -111,6 +113,7 @@ class KernelSearch(RoutesToScorers):
                 sample_weight=read_weights(sample_weight, data.n_given),
                 params=self._params_in_folds(machine.get_params()),
                 scorers=self._scorers,
+                has_default_score=self.scoring is None,
                 score_params=score_params,
                 checked=not (self.scoring is None or isinstance(self.scoring, str)),
                 setup=data.setup,
@@ -230,8 +233,12 @@ class KernelSearch(RoutesToScorers):
         self.best_params_ = grid[self.best_index_]
 
     def _refit(self, best: Any, search: Search, X: Data, y: Any, sample_weight: Any) -> None:
-        with using_setup(best.set_params(**self.best_params_), search.setup):
+        best.set_params(**self.best_params_)
+        with using_setup(best, search.setup), gathering_warnings() as notices:
             best.fit(X, y, sample_weight)
+        for notice in notices:
+            if self._is_preset or notice.category is not UnitsWarning:  # The search has set those.
+                warn(*notice)
         install_evidence(best, search.marked(model_of(best).kernel, evidence_of(best)))
         if self._is_preset:
             mark_winner(best, len(self.cv_results_["params"]))

@@ -22,6 +22,7 @@ from ..._svm.classifier.solutions import Solutions
 from ..._svm.classifier.train import Training, train
 from ..._svm.options import SvcOptions
 from ..._svm.solver import Accuracy
+from ..scoring import ONLY_SCORE
 from .trials import Outcome, Search, Trial, pass_on
 
 # A shortcut may move decision values by this share of their spread. Any more could reorder them.
@@ -89,6 +90,8 @@ class ClassifierFold:
         )
         self.X_test = search.rows(trial.test, trial.train)[0]
         self.scores_of = search.scoring_of(trial, self.X_test)
+        if search.has_default_score and not search.score_params[ONLY_SCORE]:
+            self.scores_of = self._accuracy
 
         # A linear model's w is cheaper, and more exact, than its expansion. With many classes
         # the held-out values may be too many to hold, and a model then predicts in chunks.
@@ -141,6 +144,11 @@ class ClassifierFold:
         evidence = self.search.marked(fit.model.kernel, fit.evidence)
         self.model.become(fit._replace(evidence=evidence), held_out)
         return self.scores_of(self.model)
+
+    def _accuracy(self, model: FoldModel) -> dict[str, float]:
+        """scikit-learn's scorer takes as long to check its input as a small fit does."""
+        is_right = model.predict(self.X_test) == self.search.y[self.trial.test]
+        return {ONLY_SCORE: float(is_right.mean())}
 
     def _depends_on_path(self, solutions: Solutions) -> bool:
         """If f is so flat that tol leaves it open, only a plain fit matches ``GridSearchCV``."""

@@ -15,7 +15,7 @@ from ..._svm.options import PENALTY
 from .scoreboard import Candidate, Results, Scoreboard, Splits
 from .trials import Search
 
-_SMALLEST_C, _USUAL_EPSILON = 0.1, 0.1
+_USUAL_EPSILON = 0.1
 
 
 class Axis(NamedTuple):
@@ -56,7 +56,7 @@ class Axes(NamedTuple):
 
 def C_axis(owner: str, Cs: Any, unit: float = 1.0, largest: float = 1000) -> Axis:
     def spaced(n: int) -> Floats:
-        return unit * (np.logspace(*np.log10([_SMALLEST_C, largest]), n) if n > 1 else np.ones(1))
+        return unit * (np.logspace(-1, np.log10(largest), n) if n > 1 else np.ones(1))
 
     grid = _values(owner, "Cs", Cs, PENALTY, spaced)
     return Axis.about(grid, unit, -6, 12) if isinstance(Cs, Integral) else Axis.given(grid)

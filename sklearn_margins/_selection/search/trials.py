@@ -13,6 +13,7 @@ from ..._core.setup import Setup
 from ..._kernels import Kernel, Points, share_of_delta
 from ..._runtime.arrays import Data, Floats, Indices, take_rows
 from ..._runtime.notices import Notice, warn
+from ..._svm.options import UnitsWarning
 from ..._svm.solver import KernelMatrix
 from ..learner import cut_params
 from ..scoring import apply_scorers
@@ -57,6 +58,7 @@ class Search:
     sample_weight: Floats | None
     params: dict[str, Any]
     scorers: dict[str, Any]
+    has_default_score: bool
     score_params: dict[str, dict[str, Any]]  #: each scorer's keywords, for all the samples
     checked: bool  #: whether a scorer may look at more than predictions
     caveats: tuple[Caveat, ...]  #: what the folds and the candidates do to the bounds
@@ -100,4 +102,7 @@ def score_trial(search: Search, trial: Trial) -> Outcome:
 def pass_on(notices: list[Notice]) -> None:
     """A candidate that does not converge need not be the one that is kept, so say whose it is."""
     for message, category in notices:
-        warn(f"In the search: {message}" if category is ConvergenceWarning else message, category)
+        if category is ConvergenceWarning:
+            warn(f"In the search: {message}", category)
+        elif category is not UnitsWarning:  # The scores will show whether its values suit.
+            warn(message, category)

@@ -18,7 +18,7 @@ from ..._runtime.arrays import Floats
 from ..._runtime.notices import warn
 from ..._runtime.progress import Progress
 from ...exceptions import NotSeparableError
-from ..options import RegionOptions, convergence_message
+from ..options import RegionOptions, UnitsWarning, convergence_message
 from ..solver import DualSolution, KernelMatrix, Status, solve_one
 from ..solver.solution import LinearWeights, as_coef
 from .formulations import Formulation, epsilon_regression, nu_regression, one_class, typical_size
@@ -144,12 +144,12 @@ def _solve(
             is_convex = looks_definite(matrix.grams.float64, np.flatnonzero(region.coefficients))
         # A kernel of finite dimension may leave f flat, which only the proof notices.
         may_skip = solution.status is Status.CONVERGED and not matrix.kernel.dimension(1)
-        if not for_bounds or (
-            may_skip and is_proof_too_dear(formulation.problem, solution, options.tol)
-        ):
+        is_too_dear = may_skip and is_proof_too_dear(formulation.problem, solution, options.tol)
+        # The proof also finds a linear model's w, which takes it back to the user's origin.
+        if is_too_dear or not (for_bounds or matrix.kernel.is_linear):
             region = region._replace(why_unproved=PROOF_SKIPPED)
         elif is_convex:
-            region = prove_region(formulation, solution, matrix)
+            region = prove_region(formulation, solution, matrix) or region
         progress.report(0)
     return solution, region, is_convex
 
@@ -223,7 +223,8 @@ def _warn_of_units(
             warn(
                 f"Nearly all the targets lie within a span of {span:.3g}, so a tube with "
                 f"epsilon={epsilon:g} holds them without learning from them. Lower epsilon, or "
-                "scale the targets up."
+                "scale the targets up.",
+                UnitsWarning,
             )
             return
     sizes = np.abs(region.coefficients)
@@ -233,5 +234,6 @@ def _warn_of_units(
         warn(
             f"The targets spread over about {spread:.1g}, and C={C:g} is in their units. So large "
             f"a C makes the fit slow, and follows any noise. Use C={spread:.1g}, or scale the "
-            "targets up."
+            "targets up.",
+            UnitsWarning,
         )

@@ -16,6 +16,9 @@ from .formulations import Formulation
 
 # The bounds are not worth a region that is wider by more than this share of the size of f.
 _MOST_WIDENING = 0.02
+# An outlying cell can raise the limit on every kernel value's error above the first of these. If f
+# is then in doubt by the second share of its size, refining or widening it would only spoil it.
+_USUAL_KERNEL_ERROR, _MOST_DOUBT = 1e-11, 1e-4
 # Rounding a sample to float32 moves f by less than this share of ‖w‖√k(x, x), as a rule.
 _FLOAT32_ERROR = 8e-8
 # Refining seldom moves f by more than this multiple of the violation, which counts as at least so.
@@ -68,13 +71,21 @@ def is_proof_too_dear(problem: DualProblem, solution: DualSolution, tol: float) 
     return bool(n_near > _FEW_NEAR and _PROOF_PER_PAIR * n_near**2 > of_fit)
 
 
-def prove_region(formulation: Formulation, solution: DualSolution, matrix: KernelMatrix) -> Region:
+def prove_region(
+    formulation: Formulation, solution: DualSolution, matrix: KernelMatrix
+) -> Region | None:
+    """None if the kernel's values are not known well enough to try."""
     problem, kernel, cache_bytes = formulation.problem, matrix.kernel, matrix.cache_bytes
     if kernel.is_linear or not kernel.has_formula:
         gram = matrix.grams.float64
     else:
         gram = precise_gram(kernel, matrix.X, cache_bytes)
     evaluator = Evaluator(gram, problem.targets, formulation.target_errors)
+    level = solution.intercept if formulation.n_copies == 1 else solution.shift
+    doubt = evaluator.evaluation_error(solution.coefficients) / max(abs(level), 1.0)
+    is_inflated = kernel.is_distance_based and evaluator.kernel_error > _USUAL_KERNEL_ERROR
+    if is_inflated and doubt > _MOST_DOUBT:
+        return None
     start = _first_iterate(evaluator, problem, solution, kernel)
     may_refine = solution.status in (Status.CONVERGED, Status.STALLED)
     proof = prove(evaluator, problem, start, cache_bytes, may_refine)
