@@ -186,7 +186,7 @@ class Subject:
         self.searches.append(model)
         if _is_preset(model):
             self.n_searched *= len(model.cv_results_["params"])
-        else:
+        elif not isinstance(model, Estimator):  # One of ours has marked its winner itself.
             self._search_caveats.append(
                 Caveat(
                     f"{type(model).__name__} may propose its candidates in the light of the "

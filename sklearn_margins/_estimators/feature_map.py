@@ -24,7 +24,6 @@ from .._runtime.arrays import Data, Floats, spans
 from .._runtime.memory import MEGABYTE, require_memory
 from .._runtime.notices import warn
 from .base import Estimator
-from .kernel_machine import GAMMA
 
 # 171! is beyond float64.
 _MAX_DEGREE = 170
@@ -92,7 +91,7 @@ class KernelFeatureMap(TransformerMixin, Estimator):
             f"an integer from 0 to {_MAX_DEGREE}",
             lambda degree: rules.integer(0).allows(degree) and degree <= _MAX_DEGREE,
         ),
-        "gamma": GAMMA,
+        "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
         "coef0": rules.real(),
         "max_output_mb": rules.POSITIVE,
     }

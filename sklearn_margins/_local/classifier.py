@@ -126,7 +126,7 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
         by_pair = model.scheme.pairwise and self.decision_function_shape == "ovo"
         return self._answer(model.pair_values if by_pair else model.class_scores, X)
 
-    @available_if(lambda self: hasattr(self._estimator, "predict_proba"))
+    @available_if(lambda self: self._offers_probabilities())
     def predict_proba(self, X: Data) -> Any:
         """Estimate the probability of each class, if ``estimator`` can.
 
@@ -148,11 +148,18 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
             )
         return self._answer(self._model.probabilities, X)
 
-    @available_if(lambda self: hasattr(self._estimator, "predict_proba"))
+    @available_if(lambda self: self._offers_probabilities())
     def predict_log_proba(self, X: Data) -> Any:
         """The logarithm of ``predict_proba``, for the same X."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    def _offers_probabilities(self) -> bool:
+        """A search that tunes by a score of probabilities has them only once it is fitted."""
+        has_searched = self._fitted is not None and any(self.cell_params_)
+        return hasattr(self._estimator, "predict_proba") or (
+            has_searched and self._model.has_probabilities
+        )
 
     def _why_no_posterior(self) -> str | None:
         if self._fitted:

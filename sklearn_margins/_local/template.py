@@ -21,9 +21,10 @@ from .._estimators.svr import SVR, NuSVR
 from .._kernels import Kernel, with_gamma
 from .._runtime.arrays import Floats, Indices
 from .._runtime.memory import MEGABYTE, as_bytes, share_cache
-from .._runtime.notices import gathering_warnings
+from .._runtime.notices import gathering_warnings, warn
 from .._selection.search.adaptive import AUTO
-from .._selection.search.base import shared_machine
+from .._selection.search.base import axes_on, shared_machine
+from .._selection.search.feature_weights import Gaps
 from .._selection.search.grid import C_axis, gamma_grid
 from .._selection.svc_search import MaxMarginSVCCV
 from .._selection.svr_search import SVRCV
@@ -31,6 +32,11 @@ from .._svm.classifier.folds import shuffled_ranks
 from .blocks import Block
 
 _DEFAULT_FOLDS = 5
+_NO_SEARCH = (
+    "The subsample for kernel='auto' has too few samples of a second class to search on, so the "
+    "cells get the RBF kernel on standardised features. Run the search yourself, on samples that "
+    "include the rare class, and pass its best_estimator_."
+)
 # However small a cell is, its share of the cache is not ample below this.
 _LEAST_SHARE = 16 * MEGABYTE
 
@@ -182,6 +188,8 @@ class _SearchTemplate(Template):
         if folds := _usable_folds(search.cv, labels, seed):
             return search.set_params(cv=folds), {}
         params = {"C": _middle(C_axis(type(search).__name__, search.Cs).grid)}
+        if self.is_regression and not isinstance(search.epsilons, Integral):
+            params["epsilon"] = _middle(search.epsilons)
         if not isinstance(search.gammas, Integral):  # It is one only if the kernel has no gamma.
             params["gamma"] = _middle(search.gammas)
         return _seeded(self.plain().set_params(**params), seed), params
@@ -190,6 +198,15 @@ class _SearchTemplate(Template):
         owner, given = type(self.estimator).__name__, self.estimator.gammas
         gammas = gamma_grid(owner, given, lambda: self._resolve("scale", setup, classes))
         return {"gammas": [self._resolve(gamma, setup, classes) for gamma in gammas]}
+
+    def for_cells(
+        self, setup: Block, classes: Any, class_weight: Floats, cache_size: float, seed: int
+    ) -> Template:
+        template = super().for_cells(setup, classes, class_weight, cache_size, seed)
+        if self.is_regression:  # The spread of the targets is that of all the cells.
+            Cs, epsilons, _ = axes_on(self.estimator, *setup[:3])
+            template.estimator.set_params(Cs=Cs.grid, epsilons=epsilons and epsilons.grid)
+        return template
 
 
 class _AdaptiveTemplate(_SearchTemplate):
@@ -201,13 +218,22 @@ class _AdaptiveTemplate(_SearchTemplate):
     def for_cells(
         self, setup: Block, classes: Any, class_weight: Floats, cache_size: float, seed: int
     ) -> Template:
-        some = setup.take(np.random.default_rng(seed).permutation(len(setup.y))[: self.n_to_search])
+        # They stay in their order, which the user's splitter may rely on.
+        rows = np.sort(np.random.default_rng(seed).permutation(len(setup.y))[: self.n_to_search])
+        some = setup.take(rows)
         search, found = self.for_one_cell(some.y, seed)
-        if not found:
+        if found:
+            warn(_NO_SEARCH)
+            gaps = Gaps.of(setup.X, rows)
+            found["gamma"] = gaps.gammas(self.plain().kernel, gaps.standardising_scales)
+        else:
             is_seen = np.isin(classes, some.labels)
             weigh_classes(search, classes[is_seen], class_weight[is_seen])
             found = search.fit(*some[:3]).best_params_
-        template = Template(self.plain().set_params(**found), found)
+        machine = self.plain().set_params(**found)
+        if hasattr(search, "predict_proba"):  # A score of probabilities has turned them on.
+            machine.set_params(probability=True)
+        template = Template(machine, found)
         return template.for_cells(setup, classes, class_weight, cache_size, seed)
 
 

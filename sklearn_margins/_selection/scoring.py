@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn import get_config
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import check_scoring, get_scorer, log_loss
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._runtime.arrays import Data
@@ -22,9 +23,21 @@ def read_scoring(scoring: Any) -> dict[str, Any]:
     elif not isinstance(scoring, Mapping):
         scoring = {name: name for name in scoring}
     return {
-        name: get_scorer(each) if isinstance(each, str) else check_scoring(scoring=each)
+        name: _named_scorer(each) if isinstance(each, str) else check_scoring(scoring=each)
         for name, each in scoring.items()
     }
+
+
+def _named_scorer(name: str) -> Any:
+    return _neg_log_loss if name == "neg_log_loss" else get_scorer(name)
+
+
+def _neg_log_loss(model: Any, X: Data, y: Any, sample_weight: Any = None) -> float:
+    """As scikit-learn's, which fails if a fold lacks a class, as those of rare classes do."""
+    labels, own = np.union1d(model.classes_, np.ravel(y)), model.predict_proba(X)
+    probabilities = np.zeros((len(own), len(labels)))
+    probabilities[:, np.searchsorted(labels, model.classes_)] = own
+    return -float(log_loss(y, probabilities, sample_weight=sample_weight, labels=labels))
 
 
 def names_several(scoring: Any) -> bool:

@@ -32,7 +32,8 @@ def scored_folds(name: str, scores: Floats) -> Floats:
         return scores
     warn(
         f"Every candidate scores NaN on {is_blank.sum()} of {scores.shape[1]} folds, so "
-        f"mean_test_{name} leaves those out. If they lack a rare class, use fewer folds."
+        f"mean_test_{name} leaves those out. If they lack a rare class, or are tiny, use fewer "
+        "folds."
     )
     return scores[:, ~is_blank]
 

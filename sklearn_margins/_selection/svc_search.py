@@ -153,7 +153,7 @@ class MaxMarginSVCCV(KernelSearch, Wrapper):
     def _read(self, machine: Any, X: Data, y: Any, weights: Any) -> tuple[WeightedSamples, Axes]:
         data = read_training_set(self, SvcOptions.of(machine), X, y, weights)
         self.classes_ = data.classes
-        return data, Axes(C_axis(type(self).__name__, self.Cs))
+        return data, Axes(C_axis(type(self).__name__, self.Cs, float(data.weights.mean())))
 
     def _params_in_folds(self, params: dict[str, Any]) -> dict[str, Any]:
         """A candidate is calibrated only if a scorer asks for its probabilities."""

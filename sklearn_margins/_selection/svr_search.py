@@ -18,8 +18,6 @@ from .search.base import KernelSearch
 from .search.grid import Axes, C_axis, epsilon_axis
 from .search.regressor_fold import RegressorFold
 
-# Large values of C are far slower for a regression than for a classifier, and seldom better.
-_LARGEST_C = 100
 # This share of the targets, at each end, may be outliers or codes for a missing value.
 _OUTLYING = 0.01
 
@@ -132,10 +130,8 @@ class SVRCV(KernelSearch, _Regressor):
         data = read_weighted_samples(self, options, X, y, weights)
         assert data.targets is not None
         spread = _spread(data.targets, data.weights)
-        Cs, epsilons = (
-            C_axis(owner, self.Cs, spread, _LARGEST_C),
-            epsilon_axis(owner, self.epsilons, spread),
-        )
+        Cs = C_axis(owner, self.Cs, float(data.weights.mean()), spread)
+        epsilons = epsilon_axis(owner, self.epsilons, spread)
         are_scaled = isinstance(self.Cs, Integral) or isinstance(self.epsilons, Integral)
         return data, Axes(Cs, epsilons, are_scaled)
 

@@ -100,6 +100,11 @@ def test_a_bad_array_is_refused(parameters, message):
         sm.MaxMarginSVC(**parameters).fit(*draw(60, 0))
 
 
+def test_the_feature_map_takes_one_gamma():
+    with pytest.raises(ValueError, match="'gamma' parameter"):
+        sm.KernelFeatureMap(gamma=GAMMAS).fit(draw(60, 0)[0])
+
+
 def test_scikit_learn_cannot_express_it():
     with pytest.raises(ValueError, match="one gamma for all the features"):
         sm.MaxMarginSVC(gamma=GAMMAS).fit(*draw(60, 0)).to_sklearn()

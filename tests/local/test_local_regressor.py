@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 import sklearn_margins as sm
@@ -132,6 +133,38 @@ def test_an_adaptive_search_runs_once_on_samples_that_no_bound_counts(is_regress
     others = np.setdiff1d(np.arange(3000), model._fitted.evidence.provenance.setup_rows)
     X[others], found = 0, model.gamma_
     assert_array_equal(model.fit(X, y).gamma_, found)
+
+
+def test_the_subsample_keeps_its_order_for_the_splitter():
+    starts = []
+
+    def spy(model, X, y):
+        starts.append(X[:, 0].min())
+        return 0.0
+
+    timed = np.c_[np.linspace(0, 1, 300), X[:300]]
+    local(sm.SVRCV(kernel="auto", cv=TimeSeriesSplit(3), scoring=spy), 100).fit(timed, y[:300])
+    assert min(starts) > 0.2
+
+
+def test_a_class_too_rare_to_search_on_gets_a_warning_and_a_fair_kernel():
+    rare = X[:, 0] > np.sort(X[:, 0])[-4]
+    search = sm.MaxMarginSVCCV(kernel="auto", class_weight="balanced")
+    with pytest.warns(UserWarning, match="too few samples of a second class"):
+        model = sm.LocalClassifier(search, 1000).fit(X * [1, 1000], rare)
+    assert model.score(X * [1, 1000], rare) > 0.99
+
+
+@pytest.mark.parametrize("parameters", [{"kernel": "auto"}, {"Cs": 2, "gammas": 1}])
+def test_cells_that_are_tuned_by_log_loss_give_probabilities(parameters):
+    search = sm.MaxMarginSVCCV(scoring="neg_log_loss", cv=2, **parameters)
+    model = sm.LocalClassifier(search, 200).fit(X[:400], np.digitize(y[:400], [-1, 0, 1]))
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def test_a_cell_too_small_to_search_still_suits_the_unit_of_the_targets():
+    model = local(sm.SVRCV(Cs=2, gammas=1), 6).fit(X[:100], 1e4 * y[:100])
+    assert min(params["epsilon"] for params in model.cell_params_) > 100
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -113,6 +114,28 @@ def test_samples_without_weight_have_no_say():
     assert_allclose(first.decision_function(X), second.decision_function(X), atol=0.05)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_weights_that_add_up_to_one_do_no_harm(n_classes):
+    (X, y), new = table(256, 0, n_classes), table(1000, 1, n_classes)
+    weighted = auto(n_classes).fit(X, y, np.full(256, 1 / 256))
+    assert weighted.score(*new) == pytest.approx(auto(n_classes).fit(X, y).score(*new), abs=0.02)
+
+
+def test_it_looks_beyond_candidates_that_all_score_alike():
+    search = auto(scoring=lambda model, X, y: float(model.C > 50)).fit(*table(60, 0))
+    assert search.best_params_["C"] > 50
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize("n_rare", [1, 2])
+def test_log_loss_allows_a_class_that_some_folds_lack(n_rare):
+    X, y = table(100, 0)
+    y[:n_rare] = 2
+    search = auto(scoring="neg_log_loss").fit(X, y)
+    assert -1 < search.best_score_ < 0
+    assert search.score(X, y) == pytest.approx(-log_loss(y, search.predict_proba(X)))
+
+
 def test_the_result_is_the_same_for_any_number_of_threads():
     X, y = table(300, 0)
     one, two = (auto(n_jobs=n).fit(X, y).decision_function(X) for n in (1, 2))
@@ -174,4 +197,5 @@ def test_what_cannot_be_searched_is_refused(parameters, factor, message):
 def test_scikit_learn_checks(n_classes):
     reason = "Copies of a sample fall in several folds, and a weighted one in only one."
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    check_estimator(auto(n_classes, cv=2), expected_failed_checks=dict.fromkeys(names, reason))
+    search = auto(n_classes, cv=2, Cs=[3], n_jobs=1, **{} if n_classes else {"epsilons": [0.1]})
+    check_estimator(search, expected_failed_checks=dict.fromkeys(names, reason))

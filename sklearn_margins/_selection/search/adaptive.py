@@ -25,8 +25,11 @@ _MOST_ROUNDS = 4
 _GAMMA_FACTORS = Axis.about([], 1.0, -10, 8)
 # New candidates first get enough folds to hold out so many samples. This share goes on to the rest.
 _FIRST_SAMPLES, _SHARE_KEPT = 800, 1 / 3
-# A climb ends with a gain of less than this share of the score's standard deviation over the folds.
-_LEAST_GAIN = 0.1
+# A gain is not worth pursuing below these shares of the score's standard deviation over the folds,
+# and of all that has been gained since the first climb began.
+_SHARE_OF_NOISE, _SHARE_OF_PROGRESS = 0.1, 2e-3
+# If candidates all score alike, as when none predicts a rare class, it looks so many steps further.
+_MOST_STEPS_ON_PLATEAU = 3
 
 
 class Weighting(NamedTuple):
@@ -78,9 +81,10 @@ class _AdaptiveSearch:
         for number in range(_MOST_ROUNDS):
             followers = [self._climb([self._reweighted(leader)]) for leader in leaders]
             report(range(len(KERNELS) + number + 1))
-            if (winner := self._best([best, *followers])) == best:
+            last, best = best, self._best([best, *followers])
+            if not self._gains(last, best):
                 break
-            best, leaders = winner, [winner]
+            leaders = [best]
         self._race(self._neighbours(best, is_fine=True), [best])
         report(range(len(KERNELS) + _MOST_ROUNDS + 1))
 
@@ -117,13 +121,28 @@ class _AdaptiveSearch:
 
     def _climb(self, starts: list[Candidate]) -> Candidate:
         """Go on for as long as the best candidate lies at the edge of those that were tried."""
-        best = self._race([each for start in starts for each in self._neighbours(start)], [])
+        tried = [each for start in starts for each in self._neighbours(start)]
+        best = self._race(tried, [])
+        for _ in range(_MOST_STEPS_ON_PLATEAU):
+            scores = self._scores(tried, self._n_first_folds)
+            if (scores != scores[0]).any():
+                break
+            new = self._neighbours(max(tried, key=lambda each: (each.C, each.setting.factor)))
+            best, tried = self._race(new, [best]), tried + new
         while True:
             last, best = best, self._race(self._neighbours(best), [best])
-            before, after = self._scores([last, best], self._n_folds)
-            with np.errstate(invalid="ignore"):  # Infinite scores have no gain.
-                if not (len(after) and np.mean(after - before) > _LEAST_GAIN * before.std()):
-                    return best
+            if not self._gains(last, best):
+                return best
+
+    def _gains(self, last: Candidate, best: Candidate) -> bool:
+        before, after = self._scores([last, best], self._n_folds)
+        first = self._scores([self.board.candidates[0], best], self._n_first_folds)
+        if not len(after):
+            return False
+        with np.errstate(invalid="ignore"):  # Infinite scores have no gain.
+            progress = np.nan_to_num(np.diff(first, axis=0), posinf=0).sum() / self._n_first_folds
+            least = max(_SHARE_OF_NOISE * before.std(), _SHARE_OF_PROGRESS * progress)
+            return bool(np.mean(after - before) > least)
 
     def _neighbours(self, centre: Candidate, is_fine: bool = False) -> list[Candidate]:
         """Those that are still untried, with the smoothest first, so that it wins a tie."""

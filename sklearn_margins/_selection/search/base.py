@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -19,7 +19,7 @@ from ..._core.persistence import all_or_nothing
 from ..._core.setup import using_setup
 from ..._core.validation import read_samples
 from ..._estimators.base import Traits, evidence_of, install_evidence, model_of
-from ..._estimators.kernel_machine import check_machine_parameters
+from ..._estimators.kernel_machine import MACHINE_RULES, check_machine_parameters
 from ..._kernels import Kernel, shared_points
 from ..._runtime.arrays import Data, Indices
 from ..._runtime.dask_collections import together_in_memory
@@ -38,6 +38,7 @@ from .scoreboard import Results
 from .trials import Search
 
 _SEARCH_ONLY = ("Cs", "gammas", "epsilons", "cv", "scoring", "refit")
+_KERNEL = rules.one_of(AUTO) | MACHINE_RULES["kernel"]
 _GROUPED = Caveat(
     "The training samples come in groups, so they are not independent draws.",
     "Hold out whole groups, and pass them to certify as X, y and groups.",
@@ -83,6 +84,7 @@ class KernelSearch(RoutesToScorers):
         -------
         self
         """
+        rules.check_value(type(self).__name__, "kernel", self.kernel, _KERNEL)
         machine = shared_machine(self)
         check_machine_parameters(machine, type(self).__name__)
         if not callable(self.scoring):  # a function's scores are known only once it has run
@@ -103,6 +105,10 @@ class KernelSearch(RoutesToScorers):
             splits = _read_splits(cv.split(rows, targets, **split_params), len(targets))
             gammas = self._gammas(data, kernel)
             chosen = (_ADAPTIVE,) if self.kernel == AUTO else (_SCALED,) * axes.are_scaled
+            caveats = (*time_order_caveats(cv), *(_GROUPED,) * (groups is not None), *chosen)
+            has_read_gammas = (
+                bool(gammas) and isinstance(self.gammas, Integral) and not data.has_setup
+            )
             shared, cache_bytes = self._share_kernel(data, kernel, rows, gammas)
             search = Search(
                 title=type(self).__name__,
@@ -117,10 +123,8 @@ class KernelSearch(RoutesToScorers):
                 score_params=score_params,
                 checked=not (self.scoring is None or isinstance(self.scoring, str)),
                 setup=data.setup,
-                caveats=(*time_order_caveats(cv), *(_GROUPED,) * (groups is not None), *chosen),
-                has_read_gammas=isinstance(self.gammas, Integral)
-                and bool(gammas)
-                and not data.has_setup,
+                caveats=caveats,
+                has_read_gammas=has_read_gammas,
                 shared=shared,
                 cache_bytes=cache_bytes,
             )
@@ -187,7 +191,7 @@ class KernelSearch(RoutesToScorers):
 
     def _gammas(self, data: WeightedSamples, kernel: Kernel) -> list[Any]:
         """Those of a grid. There are none for a kernel without a gamma, or with kernel="auto"."""
-        if self.kernel == AUTO and not isinstance(self.gammas, Integral):
+        if self.kernel == AUTO and not rules.integer(1).allows(self.gammas):
             raise ValueError(
                 "With kernel='auto' the search finds gamma itself, since a value means something "
                 "else for each kernel. Leave gammas out, or name a kernel."
@@ -226,7 +230,8 @@ class KernelSearch(RoutesToScorers):
             if np.isnan(self.best_score_):
                 raise ValueError(
                     f"Every candidate's mean_test_{deciding} is NaN, so none is the best. Use "
-                    "a cv whose every test fold has all the classes, or scoring='accuracy'."
+                    "a cv whose every test fold has all the classes, or scoring='accuracy'. For a "
+                    "regression, R² needs at least two samples in each."
                 )
         else:
             return
@@ -251,6 +256,11 @@ def shared_machine(search: KernelSearch) -> Any:
     if search.kernel == AUTO:
         params["kernel"] = KERNELS[0]
     return search._machine(**params)  # noqa: SLF001  (a method would be public)
+
+
+def axes_on(search: KernelSearch, X: Data, y: Any, weights: Any) -> Axes:
+    """The values of C and of any epsilon that it would try on these samples."""
+    return clone(search)._read(shared_machine(search), X, y, weights)[1]  # noqa: SLF001
 
 
 def _read_splits(splits: Any, n_samples: int) -> list[tuple[Indices, Indices]]:

@@ -54,18 +54,24 @@ class Axes(NamedTuple):
     are_scaled: bool = False
 
 
-def C_axis(owner: str, Cs: Any, unit: float = 1.0, largest: float = 1000) -> Axis:
+def C_axis(owner: str, Cs: Any, weight: float = 1.0, spread: float | None = None) -> Axis:
+    """For samples of this mean ``weight`` and, in a regression, targets of this ``spread``."""
+    # Large values are far slower for a regression than for a classifier, and seldom better.
+    unit, top_of_grid, top_rung = (1.0, 3, 12) if spread is None else (spread, 2, 8)
+
     def spaced(n: int) -> Floats:
-        return unit * (np.logspace(-1, np.log10(largest), n) if n > 1 else np.ones(1))
+        return unit * (np.logspace(-1, top_of_grid, n) if n > 1 else np.ones(1))
 
     grid = _values(owner, "Cs", Cs, PENALTY, spaced)
-    return Axis.about(grid, unit, -6, 12) if isinstance(Cs, Integral) else Axis.given(grid)
+    if not isinstance(Cs, Integral):
+        return Axis.given(grid)
+    return Axis.about(grid, unit / weight, -6, top_rung)
 
 
 def epsilon_axis(owner: str, epsilons: Any, unit: float) -> Axis:
     usual = _USUAL_EPSILON * unit
     grid = _values(owner, "epsilons", epsilons, rules.NON_NEGATIVE, lambda n: _centred(usual, n))
-    return Axis.about(grid, usual, -8, 3) if isinstance(epsilons, Integral) else Axis.given(grid)
+    return Axis.about(grid, usual, -4, 3) if isinstance(epsilons, Integral) else Axis.given(grid)
 
 
 def gamma_grid(owner: str, gammas: Any, scale: Callable[[], float]) -> list[Any]:
