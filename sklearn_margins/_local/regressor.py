@@ -30,7 +30,10 @@ class LocalRegressor(RegressorMixin, LocalEstimator):
     cell_size : int or "auto", default="auto"
         The typical number of training samples in a cell, not counting those that it borrows. With
         no more samples than this, the result is exactly that of ``estimator``. "auto" means 4,000.
-    overlap, n_jobs, random_state, verbose : optional
+    overlap : float, default=0.5
+        The most samples that a cell borrows from its neighbours, as a share of its own. It is more
+        than a classifier's, since a regression errs all along a border.
+    n_jobs, random_state, verbose : optional
         As in :class:`LocalClassifier`.
 
     Attributes
@@ -51,6 +54,25 @@ class LocalRegressor(RegressorMixin, LocalEstimator):
     _rules: ClassVar[dict[str, rules.Rule]] = {"estimator": REGRESSOR} | SHARED_RULES
     _default_kind = SVR
     _block_kind = RegressionBlock
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        cell_size: int | str = "auto",
+        *,
+        overlap: float = 0.5,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | int = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            cell_size,
+            overlap=overlap,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
 
     def predict(self, X: Data) -> Any:
         """Predict the target of each sample in X, with the model of its cell.

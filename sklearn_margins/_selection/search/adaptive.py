@@ -81,10 +81,11 @@ class _AdaptiveSearch:
         for number in range(_MOST_ROUNDS):
             followers = [self._climb([self._reweighted(leader)]) for leader in leaders]
             report(range(len(KERNELS) + number + 1))
-            last, best = best, self._best([best, *followers])
-            if not self._gains(last, best):
+            best = self._best([best, *followers])
+            # The Laplacian kernel's weights sharpen more slowly, so each goes on while it gains.
+            pairs = zip(leaders, followers, strict=True)
+            if not (leaders := [after for before, after in pairs if self._gains(before, after)]):
                 break
-            leaders = [best]
         self._race(self._neighbours(best, is_fine=True), [best])
         report(range(len(KERNELS) + _MOST_ROUNDS + 1))
 
