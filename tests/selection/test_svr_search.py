@@ -38,6 +38,8 @@ def test_the_scores_are_those_of_a_grid_search_over_libsvm(kernel, samples, weig
         grid = grid | {"gamma": [0.3, 1]}
     ours = on_grid(kernel=kernel, cv=3).set_params(gammas=grid.get("gamma", 1))
     theirs = GridSearchCV(SVR(kernel=kernel), grid, cv=3)
+    if weights is not None:  # Older grid searches give their scorers no weights.
+        ours.scoring = theirs.scoring = lambda model, X, y, sample_weight=None: model.score(X, y)
     results = [each.fit(samples, y, sample_weight=weights).cv_results_ for each in (ours, theirs)]
     assert results[0]["params"] == results[1]["params"]
     assert_allclose(*(each["mean_test_score"] for each in results), atol=3e-3)
