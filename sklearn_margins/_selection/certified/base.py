@@ -31,7 +31,7 @@ from ..learner import Refitter, route_to_fit, seeded_clone
 from ..scoring import routing_is_enabled
 from ..wrapper import MetaEstimator
 from .hold_out import Split
-from .target import Target
+from .target import Target, count_units
 
 AUTO = "auto"
 SHARE = rules.real(0, 1)
@@ -163,6 +163,5 @@ def share_to_hold_out(share: Any, target: Target, n_samples: int, groups: Indice
     """The value of ``holdout_share``. "auto" is a fifth, or what the target needs, up to half."""
     if share != AUTO:
         return float(share)
-    n_units = n_samples if groups is None else groups.max() + 1
-    needed = target.samples_needed(groups is not None) / n_units
+    needed = target.samples_needed(groups is not None) / count_units(n_samples, groups)
     return float(np.clip(needed, _USUAL_SHARE, _LARGEST_SHARE))

@@ -16,7 +16,7 @@ from scipy.stats import binom
 from ..._certificates.held_out.metrics import Limit, Trials, precision_trials
 from ..._runtime.arrays import Floats, Indices, Mask
 from .rounding import LARGEST_SCORE, ScoreRounding
-from .target import Target
+from .target import Target, count_units
 
 # A target precision is tested at no more than this many thresholds.
 _MOST_CANDIDATES = 200
@@ -66,7 +66,7 @@ class Scored(NamedTuple):
     @property
     def n_units(self) -> int:
         """The number of independent draws. Unlike the groups' sizes, it is known in advance."""
-        return len(self.scores if self.groups is None else np.unique(self.groups))
+        return count_units(len(self.scores), self.groups)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from .base import AUTO, SHARE, SHARED_RULES, Certified, share_to_hold_out
 from .hold_out import Split
 from .ordered_tests import threshold_for_rate
 from .rounding import ScoreRounding, rounding_error, spread_of
-from .target import Target
+from .target import Target, count_units
 from .width import FEWEST_RESIDUALS, Width
 
 _REGRESSOR = rules.Rule(
@@ -214,7 +214,7 @@ def _predict(model: Any, X: Data) -> tuple[Floats, Floats]:
 
 def _can_plan(split: Split, target: Target) -> bool:
     groups = split.groups_of(split.tested)
-    n_tested = len(split.tested if groups is None else np.unique(groups))
+    n_tested = count_units(len(split.tested), groups)
     has_enough = n_tested >= target.samples_needed(groups is not None)
     return has_enough and len(split.planning) >= FEWEST_RESIDUALS
 

@@ -56,7 +56,7 @@ class Target(NamedTuple):
 
         The samples are those of this ``kind`` that will be tested, which are a ``share`` of all.
         """
-        n_units = n_samples if groups is None else len(np.unique(groups))
+        n_units = count_units(n_samples, groups)
         needed = self.samples_needed(groups is not None)
         if n_units >= needed:
             return
@@ -87,3 +87,8 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.title} of {self.value:.12g}"
+
+
+def count_units(n_samples: int, groups: Indices | None) -> int:
+    """The number of independent draws: that of the groups, or else of the samples."""
+    return n_samples if groups is None else len(np.unique(groups))

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..._runtime.arrays import Floats
 from ..._runtime.progress import Progress
+from ..folds import Splits
 from .feature_weights import Gaps, slopes_in_trial
 from .grid import Axes, Axis
-from .scoreboard import Candidate, Results, Scoreboard, Splits
+from .scoreboard import Candidate, Results, Scoreboard
 from .trials import Search
 
 AUTO = "auto"
@@ -60,11 +61,8 @@ def search_adaptively(search: Search, splits: Splits, axes: Axes, refit: Any) ->
 
 class _AdaptiveSearch:
     def __init__(self, search: Search, splits: Splits, axes: Axes, refit: Any) -> None:
-        self.board, self._axes, self._refit = (
-            Scoreboard(search, splits, self.params_of),
-            axes,
-            refit,
-        )
+        self.board = Scoreboard(search, splits, self.params_of)
+        self._axes, self._refit = axes, refit
         self._n_folds = len(splits)
         n_first = math.ceil(_FIRST_SAMPLES / max(len(splits[0][1]), 1))
         self._n_first_folds = max(min(n_first, self._n_folds // 2), 1)

@@ -21,13 +21,14 @@ from ..._core.validation import read_samples
 from ..._estimators.base import Traits, evidence_of, install_evidence, model_of
 from ..._estimators.kernel_machine import MACHINE_RULES, check_machine_parameters
 from ..._kernels import Kernel, shared_points
-from ..._runtime.arrays import Data, Indices
+from ..._runtime.arrays import Data
 from ..._runtime.dask_collections import together_in_memory
 from ..._runtime.memory import as_bytes
 from ..._runtime.notices import gathering_warnings, warn
 from ..._runtime.threads import thread_pool
 from ..._svm.options import UnitsWarning
 from ..._svm.solver import KernelMatrix
+from ..folds import Splits
 from ..scoring import ONLY_SCORE, apply_scorers, names_several, routing_is_enabled
 from ..search_results import mark_winner, parameter_columns
 from .adaptive import AUTO, KERNELS, search_adaptively
@@ -263,7 +264,7 @@ def axes_on(search: KernelSearch, X: Data, y: Any, weights: Any) -> Axes:
     return clone(search)._read(shared_machine(search), X, y, weights)[1]  # noqa: SLF001
 
 
-def _read_splits(splits: Any, n_samples: int) -> list[tuple[Indices, Indices]]:
+def _read_splits(splits: Any, n_samples: int) -> Splits:
     everyone = np.arange(n_samples)
     if not (splits := [(everyone[train], everyone[test]) for train, test in splits]):
         raise ValueError("cv gave no splits. Pass a splitter, or a list that is not empty.")

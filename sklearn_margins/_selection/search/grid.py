@@ -12,7 +12,8 @@ from ..._estimators.kernel_machine import GAMMA
 from ..._runtime.arrays import Floats
 from ..._runtime.progress import Progress
 from ..._svm.options import PENALTY
-from .scoreboard import Candidate, Results, Scoreboard, Splits
+from ..folds import Splits
+from .scoreboard import Candidate, Results, Scoreboard
 from .trials import Search
 
 _USUAL_EPSILON = 0.1

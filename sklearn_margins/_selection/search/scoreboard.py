@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._runtime.arrays import Floats, Indices, Mask
+from ..._runtime.arrays import Floats, Mask
 from ..._runtime.cluster import distribute
 from ..._runtime.memory import share_cache
+from ..folds import Splits
 from ..search_results import rank_scores, scored_folds
 from .trials import Search, Trial, score_trial
 
 Result = TypeVar("Result")
-Splits = list[tuple[Indices, Indices]]
 # A trial's cache is ample if it holds half of the kernel matrix in float32.
 _AMPLE_BYTES_PER_ENTRY = 2
 

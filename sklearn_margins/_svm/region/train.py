@@ -144,9 +144,11 @@ def _solve(
             is_convex = looks_definite(matrix.grams.float64, np.flatnonzero(region.coefficients))
         # A kernel of finite dimension may leave f flat, which only the proof notices.
         may_skip = solution.status is Status.CONVERGED and not matrix.kernel.dimension(1)
-        is_too_dear = may_skip and is_proof_too_dear(formulation.problem, solution, options.tol)
         # The proof also finds a linear model's w, which takes it back to the user's origin.
-        if is_too_dear or not (for_bounds or matrix.kernel.is_linear):
+        is_wanted = for_bounds or matrix.kernel.is_linear
+        if not is_wanted or (
+            may_skip and is_proof_too_dear(formulation.problem, solution, options.tol)
+        ):
             region = region._replace(why_unproved=PROOF_SKIPPED)
         elif is_convex:
             region = prove_region(formulation, solution, matrix) or region
